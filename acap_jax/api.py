@@ -7,13 +7,13 @@ from typing import Any
 
 import xarray as xr
 
-from acap_jax import results
-from acap_jax.errors import InputError
-from acap_jax.grid import check_keys, keys_of
-from acap_jax.outcome import Output
-from acap_jax.plan import Costs, Point, Run
-from acap_jax.protocol import Environment, Policy
-from acap_jax.simulation import Simulation
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Environment, Policy
+from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.results.options import Output
+from acap_jax.runner.assemble import assemble
+from acap_jax.runner.grid import check_keys, keys_of
+from acap_jax.runner.simulation import Simulation
 
 
 class SweepFailed(RuntimeError):
@@ -60,7 +60,7 @@ def run(
             changes = dict(zip(own_axes, values, strict=True))
             points.append(Point(*(_changed(part, changes) for part in parts)))
     simulation = Simulation(points, output)
-    found = results.assemble(simulation, simulation.run(progress))
+    found = assemble(simulation, simulation.run(progress))
     if simulation.failures:
         raise SweepFailed(found) from next(iter(simulation.failures.values()))
     return found

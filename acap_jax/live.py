@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from acap_jax import storage
-from acap_jax.errors import InputError
-from acap_jax.plan import MAX_SEED, Costs
-from acap_jax.protocol import Feedback, Observation, Policy, Problem, Traffic
-from acap_jax.randomness import Stream, slot_key
-from acap_jax.settings import SLOTS, whole
+from acap_jax.core import storage
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic
+from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.settings import SLOTS, whole
+from acap_jax.experiment.plan import MAX_SEED, Costs
 
 
 class Ticket(NamedTuple):

@@ -17,9 +17,9 @@ from acap_jax import Costs, InputError
 from acap_jax.cli.catalogue import registered
 from acap_jax.cli.job import keep_compilations
 from acap_jax.engines.driver import Drive
-from acap_jax.outcome import Output
-from acap_jax.plan import Point, Run
-from acap_jax.simulation import Simulation
+from acap_jax.experiment.plan import Point, Run
+from acap_jax.results.options import Output
+from acap_jax.runner.simulation import Simulation
 
 SEEDS, HORIZON, MOST_SECONDS = 64, 4000, 1.0
 

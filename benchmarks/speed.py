@@ -37,10 +37,10 @@ TWO_CORES = [("scan", 512, 1.6, 1.9), ("fused", 2048, 1.7, 1.95)]
 
 def time_points(points, repeats=3):
     """Seconds to compile, seconds to simulate, and the outcomes."""
-    from acap_jax.journal import Journal
-    from acap_jax.outcome import Output
-    from acap_jax.simulation import Simulation
-    from acap_jax.workers import Workers
+    from acap_jax.results.options import Output
+    from acap_jax.runner.resume import Journal
+    from acap_jax.runner.simulation import Simulation
+    from acap_jax.runner.workers import Workers
 
     start, seconds = time.perf_counter(), []
     simulation = Simulation(points, Output())
@@ -55,7 +55,7 @@ def time_points(points, repeats=3):
 
 def measure(engine, workload, seeds):
     from acap_jax import ACAP, Costs, Tent
-    from acap_jax.plan import Point, Run
+    from acap_jax.experiment.plan import Point, Run
 
     w1 = functools.partial(ACAP, A=50, p=1.5, z=0.3, scale=0.05)
     policies = {

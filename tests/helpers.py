@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from acap_jax import plan
 from acap_jax.cli.catalogue import registered
-from acap_jax.plan import Costs, Point, Run
-from acap_jax.protocol import Environment, Item, Problem
+from acap_jax.core.protocol import Environment, Item, Problem
+from acap_jax.experiment import plan
+from acap_jax.experiment.plan import Costs, Point, Run
 
 
 def fitted(policy, env, costs=None, **run):

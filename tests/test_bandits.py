@@ -20,8 +20,8 @@ from acap_jax import (
     Thompson,
     run,
 )
-from acap_jax.policies.thompson import beta
-from acap_jax.randomness import Stream, slot_key
+from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.policies.bandits.thompson import beta
 
 
 def played(policy, horizon=600):

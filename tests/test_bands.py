@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from acap_jax import Tent, Uniform, band, run
-from acap_jax.analysis.bands import pointwise_critical, simultaneous_critical
+from acap_jax.results.intervals import pointwise_critical, simultaneous_critical
 
 
 def test_bands_cover_a_known_expected_curve_95_percent_of_the_time():

@@ -15,7 +15,7 @@ import acap_jax
 from acap_jax import ACAP, UCB1, Tent, load_results, run
 from acap_jax.cli import sweep
 from acap_jax.cli.main import ROOT
-from acap_jax.plan import Costs, Run
+from acap_jax.experiment.plan import Costs, Run
 
 
 def test_a_single_run_as_a_user_starts_it(tmp_path):
@@ -129,7 +129,9 @@ def test_yaml_and_python_have_the_same_defaults(file):
 def test_bad_input_gives_one_line_before_any_simulation(
     acap, capsys, monkeypatch, tmp_path, line, message
 ):
-    monkeypatch.setattr("acap_jax.workers.Workers.run", lambda *_: pytest.fail("it simulated"))
+    monkeypatch.setattr(
+        "acap_jax.runner.workers.Workers.run", lambda *_: pytest.fail("it simulated")
+    )
     with pytest.raises(SystemExit) as stop:
         acap(line)
     (error,) = capsys.readouterr().err.splitlines()

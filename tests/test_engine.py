@@ -9,12 +9,13 @@ import xarray as xr
 from helpers import Edges, fitted
 
 from acap_jax import ACAP, ACAPW, Costs, InputError, Tent, Uniform, run
-from acap_jax.counters import UNIT, longest_span
+from acap_jax.core import tally
+from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem
 from acap_jax.engines import driver, hardware, scan
 from acap_jax.engines.program import Program, Replica
-from acap_jax.policies import depth, tally
-from acap_jax.protocol import Choice, Environment, Item, Policy, Problem
-from acap_jax.slot import Structure
+from acap_jax.experiment.counters import UNIT, longest_span
+from acap_jax.experiment.slot import Structure
+from acap_jax.policies.acap import depth
 
 
 def per_seed(results, **point):

@@ -25,7 +25,7 @@ from acap_jax import (
     WeightedMajority,
 )
 from acap_jax.cli.catalogue import registered
-from acap_jax.randomness import Stream, slot_key
+from acap_jax.core.randomness import Stream, slot_key
 
 
 def played(policy, horizon=1500):

@@ -9,7 +9,8 @@ import pytest
 from helpers import write_stream
 from sklearn.linear_model import LogisticRegression
 
-from acap_jax import File, InputError, logistic
+from acap_jax import File, InputError
+from acap_jax.core import logistic
 from acap_jax.streams.reading import read_table
 
 

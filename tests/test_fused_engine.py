@@ -23,15 +23,15 @@ from test_fused_rules import (
 
 from acap_jax import ACAP, ACAPW, UCB1, InputError, Tent, Uniform, run
 from acap_jax.cli.catalogue import registered
-from acap_jax.counters import IN_UNITS, UNIT
-from acap_jax.engines import choice, driver
+from acap_jax.core.protocol import Choice
+from acap_jax.engines import driver, selection
 from acap_jax.engines.fused import scalars, targets
 from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.program import Program, Replica
 from acap_jax.engines.scan import ScanEngine
-from acap_jax.protocol import Choice
-from acap_jax.slot import Structure
+from acap_jax.experiment.counters import IN_UNITS, UNIT
+from acap_jax.experiment.slot import Structure
 
 POLICIES, ENVIRONMENTS = registered("policy"), registered("env")
 
@@ -197,7 +197,7 @@ SMALL = {"seeds": 4, "horizon": 300}
 @pytest.fixture
 def notices(monkeypatch, caplog):
     """With compiling free, so that `auto` wants a kernel even for a small run."""
-    monkeypatch.setattr(choice, "COMPILE_SECONDS", 0)
+    monkeypatch.setattr(selection, "COMPILE_SECONDS", 0)
     caplog.set_level(logging.INFO, "acap_jax")
     return caplog
 
@@ -234,5 +234,5 @@ def test_a_wrong_kernel_is_caught_on_first_use(notices, monkeypatch):
 
 def test_a_right_kernel_is_checked_once(notices, monkeypatch):
     assert run(UCB1(), Tent(), **SMALL).attrs["engine"] == "fused"
-    monkeypatch.setattr(choice, "_trial", lambda *_: pytest.fail("checked again"))
+    monkeypatch.setattr(selection, "_trial", lambda *_: pytest.fail("checked again"))
     assert run(UCB1(), Tent(), **SMALL).attrs["engine"] == "fused"

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from jax import lax
 
+from acap_jax.core.randomness import Stream, slot_key
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.kernel import Kernel, Workspace
 from acap_jax.engines.fused.lowering import Frame, UnsupportedStep
 from acap_jax.engines.fused.rules import RULES
 from acap_jax.engines.fused.scalars import DTYPES, OPERATIONS
-from acap_jax.randomness import Stream, slot_key
 
 SPECIAL = {
     "f": [0, -0.0, 1, -1, 0.5, 1.5, 2.5, -2.5, 1e-20, 3e9, -3e9, 1e30, np.inf, -np.inf, np.nan],

@@ -11,8 +11,8 @@ from helpers import fitted, history, write_stream
 
 import acap_jax
 from acap_jax import ACAP, ACAPW, UCB1, File, InputError, Tent, run
-from acap_jax.protocol import Choice, Feedback, Observation, Policy
-from acap_jax.randomness import Stream, slot_key
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy
+from acap_jax.core.randomness import Stream, slot_key
 
 
 def one_slot(point, state, t, present=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acap_jax.randomness import Stream, philox, slot_key
+from acap_jax.core.randomness import Stream, philox, slot_key
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**31 - 1])

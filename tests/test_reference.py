@@ -7,8 +7,8 @@ import reference
 from helpers import Edges, fitted, history
 
 from acap_jax import ACAP, ACAPW, CLUP, DCZA, Costs, Tent
-from acap_jax.policies import partition
-from acap_jax.randomness import Stream, slot_key
+from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.policies.acap import partition
 
 QUICK = {"A": 2, "p": 1.5, "z": 0.2, "scale": 0.05}
 UNEVEN_COSTS = Costs(classifier=[0, 0.05, 0.1, 0, 0.2, 0, 0.03], peer=[0.02, 0.1, 0])

@@ -13,7 +13,7 @@ from acap_jax import ACAP, UCB1, Choice, Tent, Uniform, run
 from acap_jax.analysis import comparison
 from acap_jax.analysis.comparison import Entry
 from acap_jax.cli.report import main
-from acap_jax.results import save
+from acap_jax.results.file import save
 
 NASTY = "=<script>document.title='run'</script>$\\x{$"
 

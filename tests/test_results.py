@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ from scipy import stats
 
 from acap_jax import ACAP, UCB1, InputError, Live, Tent, load_results, plot_curves, run, summarise
 from acap_jax.analysis.summary import write_csv
-from acap_jax.results import save
+from acap_jax.results.file import save
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +114,19 @@ def test_files_of_format_1_still_open():
     live.load(folder / "live-1.zip")
     live.update(2, True)
     assert live.state.count.sum() == 2
+
+
+def test_reading_plotting_and_reporting_load_no_jax(tmp_path):
+    stored = Path(__file__).parent / "formats" / "results-1.nc"
+    script = f"""
+import sys
+from acap_jax import band, load_results, plot_curves, summarise
+from acap_jax.cli.report import main
+found = load_results({str(stored)!r})
+summarise(found), band(found, "regret"), plot_curves(found)
+sys.argv[1:] = [{str(stored)!r}, "-o", "report"]
+main()
+assert "jax" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "report" / "report.html").exists()

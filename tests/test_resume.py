@@ -17,10 +17,11 @@ import pytest
 import xarray as xr
 from helpers import fitted, write_stream
 
-from acap_jax import UCB1, File, Uniform, load_results, storage
+from acap_jax import UCB1, File, Uniform, load_results
+from acap_jax.core import storage
 from acap_jax.engines import driver
-from acap_jax.fingerprints import Fingerprints
-from acap_jax.journal import Journal
+from acap_jax.runner.fingerprints import Fingerprints
+from acap_jax.runner.resume import Journal
 
 SWEEP = "-m policy=ucb1 horizon=600,5000 env.delay=2 seeds=300 checkpoints=20 save_every=0"
 ACAP = [sys.executable, "-m", "acap_jax"]

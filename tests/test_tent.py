@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from acap_jax import Tent
-from acap_jax.randomness import Stream, slot_key
+from acap_jax.core.randomness import Stream, slot_key
 
 
 def accuracy(x1, t, env):

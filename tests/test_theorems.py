@@ -6,9 +6,9 @@ import pytest
 from omegaconf import OmegaConf
 
 from acap_jax import ACAP, DCZA, ACAPTheorem1, ACAPWTheorem2, Decoy, Tent, run
+from acap_jax.analysis.studies import theorem1, theorem2
 from acap_jax.cli.main import ROOT
 from acap_jax.cli.resolvers import drift_horizon
-from acap_jax.studies import theorem1, theorem2
 
 
 def test_verdicts_and_negative_controls(acap):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from acap_jax.analysis.bands import pointwise_critical
+from acap_jax.results.intervals import pointwise_critical
 
 ALL_PAIRS = 8
 """Among more points than this, only each policy's winner is compared."""

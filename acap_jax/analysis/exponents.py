@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acap_jax.analysis.bands import pointwise_critical
+from acap_jax.results.intervals import pointwise_critical
 
 WINDOWS, RESAMPLES = 9, 1000
 TOLERANCE = 0.02

@@ -18,9 +18,9 @@ from matplotlib.ticker import LogFormatter
 from acap_jax.analysis import bands
 from acap_jax.analysis.naming import caveat, describe
 from acap_jax.analysis.summary import metric_names
-from acap_jax.metrics import headline
-from acap_jax.settings import Settings, one_of, structural
-from acap_jax.storage import replacing
+from acap_jax.core.settings import Settings, one_of, structural
+from acap_jax.core.storage import replacing
+from acap_jax.results.options import headline
 
 STYLE = {
     "text.parse_math": False,  # a user's $ stays a $

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from acap_jax.analysis.bands import pointwise_critical
 from acap_jax.analysis.naming import swept_keys
-from acap_jax.storage import replacing
+from acap_jax.core.storage import replacing
+from acap_jax.results.intervals import pointwise_critical
 
 TERMINAL_ROWS = 40
 TERMINAL_METRICS = ("regret", "error", "excess_error")

@@ -18,19 +18,20 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
-from acap_jax import results
 from acap_jax.analysis import summary
 from acap_jax.analysis.naming import caveat
 from acap_jax.analysis.plots import plot_curves, save_figure
-from acap_jax.cache import cache_folder
+from acap_jax.analysis.studies import STUDIES
 from acap_jax.cli.sweep import Sweep, expand
+from acap_jax.core.cache import cache_folder
+from acap_jax.core.errors import InputError, MissingData
 from acap_jax.environments.recorded import Published
-from acap_jax.errors import InputError, MissingData
-from acap_jax.forecast import forecast
-from acap_jax.journal import Journal
-from acap_jax.plan import Point
-from acap_jax.simulation import Simulation
-from acap_jax.studies import STUDIES
+from acap_jax.experiment.plan import Point
+from acap_jax.results.file import FILE_NAME, load_results, save
+from acap_jax.runner.assemble import assemble
+from acap_jax.runner.dry_run import forecast
+from acap_jax.runner.resume import Journal
+from acap_jax.runner.simulation import Simulation
 
 CHECKPOINT = ".checkpoint"
 MOST_FAILURES_SHOWN = 20
@@ -62,9 +63,9 @@ def run_job(config: DictConfig) -> None:
                     journal.save()
                 return
             if found is None:
-                found = results.assemble(simulation, simulation.run(progress=True))
+                found = assemble(simulation, simulation.run(progress=True))
                 found.attrs["overrides"] = " ".join(sweep.overrides)
-                results.save(found, folder)
+                save(found, folder)
         _report(found, folder, sweep, journal)
 
 
@@ -123,9 +124,9 @@ def _with_data(points: list[Point]) -> list[Point]:
 
 def _finished(folder: Path, simulation: Simulation) -> xr.Dataset | None:
     """The folder's results, if they are this run's. Only a run with failures is ever replaced."""
-    if not (folder / results.FILE_NAME).exists():
+    if not (folder / FILE_NAME).exists():
         return None
-    found = results.load_results(folder)
+    found = load_results(folder)
     stored = found["fingerprint"].values.tolist()
     if stored == simulation.keys:
         return found

@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from acap_jax.errors import InputError, suggestion
+from acap_jax.core.errors import InputError, suggestion
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel has the configs inside the package; a checkout has them beside it.

@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 from acap_jax.cli.main import one_line_errors
-from acap_jax.errors import InputError
+from acap_jax.core.errors import InputError
 
 
 def main() -> None:
@@ -24,8 +24,8 @@ def main() -> None:
     )
     args = parser.parse_args()
     with one_line_errors():
-        from acap_jax.report import page, runs
-        from acap_jax.storage import replacing
+        from acap_jax.analysis.report import page, runs
+        from acap_jax.core.storage import replacing
 
         results = runs.join(args.runs)
         folder = args.out or _new_folder(

@@ -19,15 +19,15 @@ from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from acap_jax.analysis.plots import Plot
+from acap_jax.analysis.studies import STUDIES
 from acap_jax.cli import resolvers
 from acap_jax.cli.main import lenient
-from acap_jax.errors import InputError
-from acap_jax.grid import check_keys, keys_of
-from acap_jax.outcome import Output
-from acap_jax.plan import Costs, Point, Run
-from acap_jax.protocol import Environment, Policy
-from acap_jax.settings import FLAG, NOT_NEGATIVE, Settings, one_of, structural
-from acap_jax.studies import STUDIES
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Environment, Policy
+from acap_jax.core.settings import FLAG, NOT_NEGATIVE, Settings, one_of, structural
+from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.results.options import Output
+from acap_jax.runner.grid import check_keys, keys_of
 
 MAX_POINTS = 1_000_000
 PER_JOB = re.compile(r"\$\{hydra:(job\.(num|id|override_dirname)|overrides|runtime\.choices)")

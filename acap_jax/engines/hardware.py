@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import psutil
 
-from acap_jax.cache import cpu_facts
+from acap_jax.core.cache import cpu_facts
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.protocol import Tree
+from acap_jax.core.protocol import Tree
 
 SPANS = 64
 

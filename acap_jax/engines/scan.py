@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from acap_jax.core.protocol import Tree
 from acap_jax.engines import hardware
 from acap_jax.engines.program import SPANS, Chunk, Program, Replica, Report
-from acap_jax.protocol import Tree
 
 CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,

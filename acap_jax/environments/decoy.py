@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from acap_jax.protocol import Environment, Item, Problem, Tree
+from acap_jax.core.protocol import Environment, Item, Problem, Tree
 
 LOW, HIGH = np.array([0.9, 0.7], np.float32), np.array([0.1, 0.7], np.float32)
 

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from acap_jax.errors import InputError
-from acap_jax.protocol import Environment, Item, Pool, Problem
-from acap_jax.settings import FLAG, MAX_HORIZON, NAMES, SLOTS, TEXT, one_of, structural, whole
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Environment, Item, Pool, Problem
+from acap_jax.core.settings import FLAG, MAX_HORIZON, NAMES, SLOTS, TEXT, one_of, structural, whole
 
 if TYPE_CHECKING:
     from acap_jax.streams.recording import Recording

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.protocol import Environment, Item, Problem
-from acap_jax.settings import AT_LEAST_ONE, derived, number, parameter, structural, whole
+from acap_jax.core.protocol import Environment, Item, Problem
+from acap_jax.core.settings import AT_LEAST_ONE, derived, number, parameter, structural, whole
 
 PEAK, DROP = 0.9, 0.4
 

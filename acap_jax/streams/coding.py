@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
-from acap_jax.errors import InputError, readable_size, suggestion
+from acap_jax.core.errors import InputError, readable_size, suggestion
 
 PREVIOUS_LABEL = "previous_label"
 LABEL_NAMES = ("class", "label", "target", "truth")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acap_jax.errors import InputError
-from acap_jax.protocol import Item
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Item
 from acap_jax.streams import coding
 from acap_jax.streams.columns import typed
 from acap_jax.streams.reading import naming_the_file, read_table

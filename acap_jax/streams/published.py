@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from acap_jax.errors import InputError, MissingData
+from acap_jax.core.errors import InputError, MissingData
 from acap_jax.streams.columns import typed
 from acap_jax.streams.reading import read_table
 from acap_jax.streams.recording import Recipe, Recording, record

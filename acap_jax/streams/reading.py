@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from acap_jax.errors import InputError, readable_size
+from acap_jax.core.errors import InputError, readable_size
 from acap_jax.streams.columns import MISSING, is_number, typed
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

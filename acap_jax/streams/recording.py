@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from acap_jax import logistic
-from acap_jax.errors import InputError
-from acap_jax.protocol import Item, Pool
+from acap_jax.core import logistic
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Item, Pool
 from acap_jax.streams import coding
 from acap_jax.streams.reading import naming_the_file, read_table
 

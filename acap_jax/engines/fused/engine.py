@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from acap_jax.core.protocol import Tree
 from acap_jax.engines import hardware
 from acap_jax.engines.fused.kernel import Kernel, Workspace
 from acap_jax.engines.fused.targets import Cuda, Target
 from acap_jax.engines.program import SPANS, Chunk, Program, Replica, Report
-from acap_jax.protocol import Tree
 
 GPU_WAVE = 16_384
 """Past about this many replicas, the rows in use no longer fit a GPU's L2 cache."""

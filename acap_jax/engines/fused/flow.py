@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from acap_jax.core.randomness import KEY_WORDS
 from acap_jax.engines.fused import tensors
 from acap_jax.engines.fused.code import Buffer, Code, Node
 from acap_jax.engines.fused.lowering import Frame, Value, write_back
 from acap_jax.engines.fused.scalars import DTYPES
 from acap_jax.engines.fused.steps import flatten, is_key
 from acap_jax.engines.fused.tensors import Memory, Scalars, Tensor
-from acap_jax.randomness import KEY_WORDS
 
 IN_VARIABLES = tensors.SELECTED
 """Larger arrays pass through a loop or a branch in memory, where an index can reach them."""

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from acap_jax.core.protocol import Tree
 from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame, UnsupportedStep, write_back
 from acap_jax.engines.fused.rules import RULES
@@ -16,7 +17,6 @@ from acap_jax.engines.fused.source import Source
 from acap_jax.engines.fused.steps import flatten
 from acap_jax.engines.fused.targets import Launch, Target
 from acap_jax.engines.fused.tensors import Memory, kind_of
-from acap_jax.protocol import Tree
 
 MOST_GROUP_WORDS = 2**31 - 1
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from acap_jax import randomness
+from acap_jax.core import randomness
 from acap_jax.engines.fused import flow, indexing, movement, reductions
 from acap_jax.engines.fused.code import Code, Node, Unsupported
 from acap_jax.engines.fused.lowering import Frame, Value

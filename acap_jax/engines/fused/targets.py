@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from acap_jax.cache import cache_folder
+from acap_jax.core.cache import cache_folder
 from acap_jax.engines import hardware
 from acap_jax.engines.fused.source import Layout, Source
 

@@ -1,0 +1,177 @@
+"""Tables II and III of the paper, with error bars, beside its printed values."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from acap_jax.analysis.summary import write_csv
+from acap_jax.core.errors import InputError
+from acap_jax.results.intervals import pointwise_critical
+
+DATA_SETS = ["R1", "R2", "R3", "R4", "S1", "S2", "S3"]
+# Per cent, from Tekin, Canzian and van der Schaar, "Context-Adaptive Big Data Stream Mining".
+PRINTED = {
+    "table2": {
+        "AM": [3.07, 41.8, 29.5, 34.1, 35.4, 27.7, 25.5],
+        "Adaboost": [3.07, 41.8, 29.5, 34.1, 35.4, 27.7, 25.5],
+        "Online Adaboost": [2.25, 41.9, 39.3, 19.8, 32.7, 27.1, 26.2],
+        "Wang": [1.73, 40.5, 32.7, 19.8, 17.8, 14.3, 13.6],
+        "DDD": [1.15, 44.0, 23.9, 19.9, 43.0, 38.0, 37.9],
+        "WM": [0.29, 22.9, 14.1, 67.4, 39.2, 30.7, 29.5],
+        "Blum": [1.64, 40.3, 22.6, 68.1, 39.3, 31.7, 30.2],
+        "TrackExp": [0.52, 23.0, 14.8, 22.0, 31.9, 25.0, 23.0],
+        "ACAP": [0.71, 5.8, 19.2, 19.9, 6.9, 7.2, 7.9],
+        "ACAP-W": [0.91, 19.4, 20.2, 20.2, 8.0, 6.8, 7.8],
+    },
+    "table3": {
+        "UCB1": [18.3, 20.0, 23.8],
+        "Adap1": [9.6, 11.4, 9.2],
+        "Adap2": [11.8, 19.1, 17.4],
+        "Adap3": [19.9, 23.5, 20.0],
+        "ACAP": [7.4, 7.7, 7.9],
+        "ACAP-W": [9.1, 7.5, 7.6],
+    },
+}
+LATEX_ESCAPES = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "\\": r"\textbackslash{}",
+        "±": r"$\pm$",
+    }
+)
+
+
+def report(name: str, results: xr.Dataset, folder: Path) -> str:
+    table = cells(results)
+    printed = {
+        (scheme, data): value
+        for scheme, row in PRINTED[name].items()
+        for data, value in zip(DATA_SETS[-len(row) :], row, strict=True)
+    }
+    table["paper"] = [
+        printed.get(key, np.nan) for key in zip(table["scheme"], table["data"], strict=True)
+    ]
+    write_csv(table, folder / f"{name}.csv")
+    caption = f"Per cent error ± its {results.attrs['confidence']:.0%} interval (the paper's)"
+    parts = [
+        (f"{caption}, {f'{domain} domain' if domain else 'real streams'}.", _wide(part))
+        for domain, part in table.groupby("domain", sort=False)
+    ]
+    markdown = "\n\n".join(f"{title}\n\n{_markdown(rows)}" for title, rows in parts)
+    (folder / f"{name}.md").write_text(markdown + "\n", encoding="utf-8")
+    (folder / f"{name}.tex").write_text(
+        "\n".join(_latex(*part) for part in parts), encoding="utf-8"
+    )
+    return markdown
+
+
+def cells(results: xr.Dataset) -> pd.DataFrame:
+    """A row for each scheme and data set. Where there are several pools, they are the sample."""
+    final = results.isel(checkpoint=-1)
+
+    def column(name: str, default: object = np.nan) -> np.ndarray:
+        return (
+            final[name].values
+            if name in final.variables
+            else np.full(final.sizes["point"], default)
+        )
+
+    keys = {
+        "scheme": column("case"),
+        "data": np.char.upper(column("env").astype(str)),
+        "domain": column("env.domain", ""),
+    }
+    points = pd.DataFrame(
+        keys
+        | {
+            "pool": column("env.pool_seed"),
+            "seeds": column("seeds"),
+            "calls": column("classifier_calls_mean"),
+        }
+    )
+    points = points.assign(
+        error=column("error_mean"), se=column("error_se"), calls=points["calls"].fillna(1)
+    )
+    if points.duplicated([*keys, "pool"]).any():
+        raise InputError(
+            "a table has one setting for each scheme: sweep only env, env.domain and env.pool_seed"
+        )
+    hindsight = {
+        "Best fixed classifier": column("error_mean") - column("excess_error_mean"),
+        "The paper's benchmark": column("error_mean") - column("regret_mean") / column("horizon"),
+    }
+    extra = [
+        points.assign(scheme=scheme, error=error, se=0.0, calls=1.0)
+        .dropna(subset="error")
+        .drop_duplicates([*keys, "pool"])
+        for scheme, error in hindsight.items()
+    ]
+    rows = []
+    for key, pools in pd.concat([points, *extra]).groupby(list(keys), sort=False):
+        one = pools.iloc[0]
+        se, sample = (
+            (pools["error"].sem(), len(pools)) if len(pools) > 1 else (one["se"], one["seeds"])
+        )
+        error, margin = (
+            100 * pools["error"].mean(),
+            100 * se * pointwise_critical(sample, results.attrs["confidence"]),
+        )
+        values = {"error": error, "se": 100 * se, "low": error - margin, "high": error + margin}
+        sizes = {
+            "calls_per_item": pools["calls"].mean(),
+            "pools": len(pools),
+            "seeds_per_pool": one["seeds"],
+        }
+        rows.append(dict(zip(keys, key, strict=True)) | values | sizes)
+    return pd.DataFrame(rows)
+
+
+def _wide(table: pd.DataFrame) -> list[list[str]]:
+    data_sets = list(dict.fromkeys(table["data"]))
+    rows = [["Scheme", *data_sets, "Calls per item"]]
+    for scheme, own in table.groupby("scheme", sort=False):
+        texts = {}
+        for cell in own.itertuples():
+            margin = f" ± {cell.high - cell.error:.2f}" if cell.high > cell.error + 1e-9 else ""
+            texts[cell.data] = f"{cell.error:.2f}{margin}" + (
+                "" if np.isnan(cell.paper) else f" ({cell.paper:g})"
+            )
+        rows.append(
+            [
+                scheme,
+                *(texts.get(data, "") for data in data_sets),
+                f"{own['calls_per_item'].mean():.3g}",
+            ]
+        )
+    return rows
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    rows = [[re.sub(r"([|<>*_`$\\\[\]])", r"\\\1", text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def _latex(caption: str, rows: list[list[str]]) -> str:
+    head, *body = (
+        " & ".join(text.translate(LATEX_ESCAPES) for text in row) + r" \\" for row in rows
+    )
+    lines = [
+        r"\begin{table*}",
+        rf"\caption{{{caption.translate(LATEX_ESCAPES)}}}",
+        r"\centering\small",
+    ]
+    lines += [
+        rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
+        r"\hline",
+        head,
+        r"\hline",
+        *body,
+    ]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table*}", ""])

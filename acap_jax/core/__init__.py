@@ -1,0 +1,1 @@
+"""What every layer shares. It imports nothing else of the package."""

@@ -1,0 +1,1 @@
+"""Points, and one time slot of one replica."""

@@ -1,0 +1,79 @@
+"""What one slot adds to the totals. All are integers, so their sums are exact in any order."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from acap_jax.core.arms import best_of, entry, one_hot
+from acap_jax.core.protocol import Choice, Item, Observation, Phase, Problem
+
+UNIT = 2**20
+"""Regrets and costs are counted in steps of 1 / UNIT."""
+IN_UNITS = ("cost", "regret", "regret_full", "phase_regrets")
+
+FAULTS = "a context or an accuracy fell outside [0, 1], or a chosen classifier outside 0 to K - 1"
+
+Counters = dict[str, Array]
+
+
+def longest_span(learners: int) -> int:
+    """The most slots whose counters fit int32: an item's regret lies in [-2, 2]."""
+    return (2**31 - 1) // (2 * UNIT * learners)
+
+
+def is_correct(items: Item, choice: Choice) -> Array:
+    if choice.classifier is None:
+        return jnp.equal(choice.label, items.label)  # type: ignore[arg-type]
+    return entry(items.correct, choice.classifier)
+
+
+def count(problem: Problem, items: Item, observation: Observation, choice: Choice) -> Counters:
+    present = observation.present
+    phase = (
+        jnp.full(present.shape, Phase.EXPLOIT, np.int32) if choice.phase is None else choice.phase
+    )
+    in_phase = one_hot(phase, len(Phase)) & present[:, None]
+    counters = {
+        "items": present.astype(np.int32),
+        "errors": (present & ~is_correct(items, choice)).astype(np.int32),
+        "phases": _pooled(in_phase),
+    }
+    if choice.main_context is not None:
+        is_main = one_hot(choice.main_context, problem.context_types)
+        counters["main_contexts"] = _pooled(is_main & in_phase[:, Phase.EXPLOIT, None])
+    if choice.calls is not None:
+        counters["calls"] = _pooled(jnp.where(present, choice.calls, 0))
+    if items.accuracy is None or items.predictions is not None:
+        counters["classifier_errors"] = _pooled(present[:, None] & ~items.correct)
+    if choice.classifier is None:
+        return counters
+
+    def in_units(amount: Array) -> Array:
+        rounded = jnp.round(amount * UNIT).astype(np.int32)
+        return jnp.where(present, rounded, 0)
+
+    counters["cost"] = _pooled(in_units(entry(observation.cost, choice.classifier)))
+    counters["peer_calls"] = _pooled(present & ~entry(jnp.asarray(problem.owns), choice.classifier))
+    if items.accuracy is not None and items.one_context_accuracy is not None:
+        rewards = items.accuracy - observation.cost
+        reward = entry(rewards, choice.classifier)
+        is_benchmark = best_of(items.one_context_accuracy - observation.cost)
+        benchmark = jnp.mean(rewards, axis=1, where=is_benchmark)
+        counters["regret"] = regret = in_units(benchmark - reward)
+        counters["regret_full"] = _pooled(in_units(rewards.max(axis=1) - reward))
+        counters["phase_regrets"] = _pooled(jnp.where(in_phase, regret[:, None], 0))
+    return counters
+
+
+def faults(problem: Problem, items: Item, observation: Observation, choice: Choice) -> Array:
+    """The items with a context or a choice out of range, in code that is not the package's own."""
+    is_valid = jnp.all((items.context >= 0) & (items.context <= 1), axis=1)
+    if choice.classifier is not None:
+        is_valid &= (choice.classifier >= 0) & (choice.classifier < problem.classifiers)
+    if items.accuracy is not None:
+        is_valid &= jnp.all((items.accuracy >= 0) & (items.accuracy <= 1), axis=1)
+    return _pooled(observation.present & ~is_valid)
+
+
+def _pooled(per_learner: Array) -> Array:
+    return jnp.sum(per_learner, axis=0, dtype=np.int32)

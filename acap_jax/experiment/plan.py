@@ -1,0 +1,156 @@
+"""Points, checked and grouped by structure. All bad settings are refused here, before any run."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import DEFAULT_HORIZON, Environment, Policy, Problem, Traffic
+from acap_jax.core.settings import (
+    SLOTS,
+    UNIT,
+    Settings,
+    one_of,
+    one_or_many,
+    parameter,
+    structural,
+    whole,
+)
+from acap_jax.experiment.slot import Params, Structure
+
+MAX_SEED = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Run(Settings):
+    seeds: int = parameter(256, whole(1, 10_000_000))
+    first_seed: int = parameter(0, whole(0, MAX_SEED - 10_000_000))
+    horizon: int = parameter(None, SLOTS)
+    learners: int = structural(1, whole(1, 64))
+    engine: str = structural("auto", one_of("auto", "scan", "fused"))
+
+    @property
+    def seed_numbers(self) -> range:
+        return range(self.first_seed, self.first_seed + self.seeds)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Costs(Settings):
+    """One number for all, or one for each classifier and one for each learner that is called."""
+
+    section: ClassVar[str] = "costs."
+
+    classifier: float | Sequence[float] = parameter(0.0, one_or_many(UNIT))
+    peer: float | Sequence[float] = parameter(0.0, one_or_many(UNIT))
+
+    def matrix(self, problem: Problem) -> np.ndarray:
+        """[M, K] Another learner's classifier costs a call to that learner, and no more."""
+        own = self._spread("classifier", problem.classifiers, "classifiers")
+        call = self._spread("peer", problem.learners, "learners")
+        return np.where(problem.owns, own, np.repeat(call, problem.shares))
+
+    def _spread(self, name: str, size: int, things: str) -> np.ndarray:
+        costs = np.array(getattr(self, name), np.float32)
+        if costs.shape not in ((), (size,)):
+            raise InputError(
+                f"costs.{name} lists {costs.size} costs for {size} {things}: give one number, or "
+                f"{size}"
+            )
+        return np.broadcast_to(costs, size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """One setting of everything."""
+
+    policy: Policy
+    env: Environment
+    run: Run
+    costs: Costs
+    labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """More coordinates, such as the name of its case."""
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return self.env.problem(self.run.learners)
+
+    @functools.cached_property
+    def structure(self) -> Structure:
+        return Structure(
+            self.policy.structure(), self.env.structure(), self.problem, self.env.missing > 0
+        )
+
+    @functools.cached_property
+    def params(self) -> Params:
+        policy = self.policy
+        pool = (
+            self.env.pool() if "pool" in self.env.offers & (policy.needs | policy.likes) else None
+        )
+        own = policy.params() if pool is None else policy.pretrained(pool)
+        return Params(
+            own, self.env.params(), self.costs.matrix(self.problem), np.float32(self.env.missing)
+        )
+
+    def coordinates(self) -> dict[str, Any]:
+        coordinates = {"policy": self.policy.name, "env": self.env.name, **self.labels}
+        for settings in (self.policy, self.env, self.costs, self.run):
+            coordinates |= settings.as_dict()
+        return coordinates
+
+
+def fit(points: Sequence[Point]) -> list[Point]:
+    """Check that each point's parts go together, and work out its horizon and structure."""
+    traffic_of = functools.cache(_traffic)
+    fitted = []
+    for point in points:
+        env, run = point.env.fitted(point.run.horizon), point.run
+        problem = env.problem(run.learners)
+        if run.learners > problem.classifiers:
+            raise InputError(
+                f"learners={run.learners} is more than the {problem.classifiers} classifiers, and "
+                "each learner needs one: lower learners, or raise env.classifiers"
+            )
+        if (
+            missing := point.policy.needs
+            - env.offers
+            - ({"two classes"} if problem.classes == 2 else set())
+        ):
+            raise InputError(
+                f"policy={point.policy.name} needs {' and '.join(sorted(missing))}, "
+                f"which env={env.name} lacks: choose another environment"
+            )
+        point.costs.matrix(problem)
+        traffic = traffic_of(env, run.horizon, run.learners)
+        run = dataclasses.replace(run, horizon=traffic.horizon)
+        fitted.append(
+            Point(point.policy.fitted(problem, traffic), env, run, point.costs, point.labels)
+        )
+    for kind in dict.fromkeys(type(point.env) for point in fitted):
+        kind.prepare([point.env for point in fitted if isinstance(point.env, kind)])
+    return fitted
+
+
+def _traffic(env: Environment, horizon: int | None, learners: int) -> Traffic:
+    recorded = env.recorded_contexts()
+    horizon = horizon or (DEFAULT_HORIZON if recorded is None else len(recorded))
+    if recorded is not None:
+        if horizon > len(recorded):
+            raise InputError(
+                f"horizon={horizon} is past the stream's {len(recorded)} test rows: lower it, or "
+                "set horizon=null"
+            )
+        recorded = recorded[:horizon]
+    return Traffic(
+        horizon, learners if env.feed == "round_robin" else 1, recorded, env.peak_density
+    )
+
+
+def group(points: Mapping[str, Point]) -> list[dict[str, Point]]:
+    """The points that one compilation can serve, under their keys."""
+    groups: dict[tuple[Structure, str], dict[str, Point]] = {}
+    for key, point in points.items():
+        groups.setdefault((point.structure, point.run.engine), {})[key] = point
+    return list(groups.values())

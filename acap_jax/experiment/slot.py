@@ -1,0 +1,156 @@
+"""One time slot of one replica, as a pure function."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from acap_jax.core.protocol import (
+    Choice,
+    Environment,
+    Feedback,
+    Item,
+    Observation,
+    Policy,
+    Problem,
+    Tree,
+)
+from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.experiment.counters import IN_UNITS, Counters, count, faults, is_correct, longest_span
+
+
+class Params(NamedTuple):
+    policy: Tree
+    env: Tree
+    cost: Any  # [M, K]
+    missing: Any  # [] the chance that a label never comes
+
+
+class Waiting(NamedTuple):
+    """The state where labels are late."""
+
+    policy: Tree
+    queue: Tree
+    """The receipts and feedback of the last `delay` + 1 slots, in a ring."""
+
+
+class Structure(NamedTuple):
+    """All that sets shapes or picks code. Points that agree on it are compiled once."""
+
+    policy: Policy
+    env: Environment
+    problem: Problem
+    loses_labels: bool
+
+    @property
+    def longest_span(self) -> int:
+        return longest_span(self.problem.learners)
+
+    @property
+    def is_built_in(self) -> bool:
+        return all(
+            type(part).__module__.startswith("acap_jax.") for part in (self.policy, self.env)
+        )
+
+    def rounding(self, counter: str) -> int:
+        return self.problem.learners if counter in IN_UNITS else 0
+
+    def init(self, params: Params) -> Tree:
+        state = self.policy.init(params.policy, self.problem)
+        if not self.env.delay:
+            return state
+        news = jax.eval_shape(self.decide, params, np.int32(0), state, np.int32(1))[-2:]
+        return Waiting(
+            state, jax.tree.map(lambda x: jnp.zeros((self.env.delay + 1, *x.shape), x.dtype), news)
+        )
+
+    def policy_state(self, state: Tree) -> Tree:
+        return state.policy if self.env.delay else state
+
+    def summary(self, params: Params, state: Tree) -> dict[str, Array]:
+        return self.policy.summary(params.policy, self.policy_state(state))
+
+    def _for_each_learner(self, draw: Any, seed: Array, stream: Stream, t: Array) -> Any:
+        learners = self.problem.learners
+        sources = jnp.arange(learners if self.env.feed == "independent" else 1, dtype=np.int32)
+        drawn = jax.vmap(lambda source: draw(slot_key(seed, stream, t, source)))(sources)
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape[1:])), drawn)
+
+    def items(self, params: Params, seed: Array, t: Array) -> tuple[Item, Array]:
+        """An item for each learner, and who really has one."""
+        items = self._for_each_learner(
+            lambda key: self.env.draw(params.env, t, key), seed, Stream.ENVIRONMENT, t
+        )
+        if items.one_context_accuracy is None:
+            items = items._replace(one_context_accuracy=items.accuracy)
+        learners = self.problem.learners
+        if self.env.feed == "round_robin":
+            return items, jnp.arange(learners, dtype=np.int32) == lax.rem(t - 1, np.int32(learners))
+        return items, jnp.ones(learners, bool)
+
+    def observe(self, params: Params, items: Item, present: Array, t: Array) -> Observation:
+        shown = (
+            getattr(items, f) if f in self.policy.needs else None
+            for f in ("predictions", "features")
+        )
+        return Observation(t, present, items.context, params.cost, *shown)
+
+    def decide(
+        self, params: Params, seed: Array, state: Tree, t: Array
+    ) -> tuple[Item, Observation, Choice, Any, Feedback]:
+        """The slot up to the label, which is not yet learnt from."""
+        items, present = self.items(params, seed, t)
+        observation = self.observe(params, items, present, t)
+        choice, receipt = self.policy.select(
+            params.policy, state, observation, slot_key(seed, Stream.POLICY, t)
+        )
+        sees_all = "predictions" in self.policy.needs
+        if choice.calls is None and (sees_all or choice.classifier is None):
+            choice = choice._replace(
+                calls=jnp.full(present.shape, self.problem.classifiers * sees_all, np.int32)
+            )
+        labelled = present
+        if self.loses_labels:
+            labelled &= (
+                self._for_each_learner(jax.random.uniform, seed, Stream.LABELS, t) >= params.missing
+            )
+        feedback = Feedback(
+            present,
+            labelled,
+            is_correct(items, choice),
+            items.label if "label" in self.policy.needs else None,
+        )
+        return items, observation, choice, receipt, _only_where_labelled(feedback)
+
+    def play(
+        self, params: Params, seed: Array, state: Tree, t: Array
+    ) -> tuple[Tree, Choice, Counters]:
+        learnt = self.policy_state(state)
+        items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t)
+        counters = count(self.problem, items, observation, choice)
+        if not self.is_built_in:
+            counters["faults"] = faults(self.problem, items, observation, choice)
+        if not self.env.delay:
+            return self.policy.update(params.policy, learnt, receipt, feedback), choice, counters
+
+        nobody = jnp.zeros_like(feedback.arrived)
+        arrival = _only_where_labelled(feedback._replace(labelled=nobody))
+        learnt = self.policy.update(params.policy, learnt, receipt, arrival)
+        # The ring is written before it is read, or XLA would copy it in every slot.
+        newest, oldest = (lax.rem(slot, np.int32(self.env.delay + 1)) for slot in (t, t + 1))
+        news = receipt, feedback._replace(arrived=nobody)
+        queue = jax.tree.map(lambda ring, new: ring.at[newest].set(new), state.queue, news)
+        due = jax.tree.map(lambda ring: ring[oldest], queue)
+        return Waiting(self.policy.update(params.policy, learnt, *due), queue), choice, counters
+
+    def slot(self, params: Params, seed: Array, state: Tree, t: Array) -> tuple[Tree, Counters]:
+        state, _, counters = self.play(params, seed, state, t)
+        return state, counters
+
+
+def _only_where_labelled(feedback: Feedback) -> Feedback:
+    """So that a policy that forgets the mask cannot learn from a label that has not come."""
+    label = None if feedback.label is None else jnp.where(feedback.labelled, feedback.label, 0)
+    return feedback._replace(correct=feedback.correct & feedback.labelled, label=label)

@@ -1,0 +1,1 @@
+"""ACAP and its relatives: three phases on partitions of the contexts."""

@@ -1,0 +1,143 @@
+"""ACAP (Tekin, Canzian and van der Schaar), DCZA and CLUP: partitions for the three phases."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from acap_jax import theory
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Policy, Problem, Traffic, Tree, as_arrays
+from acap_jax.core.settings import (
+    NOT_NEGATIVE,
+    OPEN_UNIT,
+    POSITIVE,
+    parameter,
+    structural,
+    whole,
+)
+from acap_jax.policies.acap import depth as sizing
+from acap_jax.policies.acap import partition
+from acap_jax.policies.acap.active_cubes import active_cubes
+from acap_jax.policies.acap.phases import Phased
+from acap_jax.policies.cubes import TYPES, Grid, chosen_types
+
+MOST_GROUPS = 4096
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Adaptive(Phased):
+    """A cube of level l splits after A 2^(p l) arrivals."""
+
+    how_to_shrink: ClassVar[str] = "raise policy.A or policy.p, or set a lower policy.max_depth"
+
+    A: float = parameter(1.0, POSITIVE)
+    p: float = parameter(4.0, POSITIVE)
+    inherit: float = parameter(0.0, NOT_NEGATIVE)
+    max_depth: int | None = parameter(None, whole(0, sizing.DEEPEST))
+
+    def groups(self, problem: Problem) -> sizing.Groups:
+        """The sets of context types that are partitioned jointly."""
+        raise NotImplementedError
+
+    def life(self, traffic: Traffic) -> tuple[int, int]:
+        """How many slots a partition lives, and how often a new one starts."""
+        return traffic.horizon, traffic.horizon
+
+    @property
+    def depth(self) -> int:
+        assert isinstance(self.space, partition.Tree)
+        return self.space.depth
+
+    def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
+        groups, (life, step) = self.groups(problem), self.life(traffic)
+        depth = sizing.depth_needed(self.A, self.p, groups, traffic, life, step)
+        if self.max_depth is not None:
+            depth = min(depth, self.max_depth)
+        busiest = sizing.busiest_cube(self.A, self.p, depth, traffic, life)
+        sizing.check_counts_fit(problem.learners, busiest, "horizon, policy.A or policy.p")
+        return dataclasses.replace(self, inherits=self.inherit > 0).with_tree(groups, depth)
+
+    @property
+    def can_grow(self) -> bool:
+        return self.depth != self.max_depth
+
+    def enlarged(self) -> Policy:
+        return self.with_tree(self.space.groups, self.depth + 1)
+
+    def with_tree(self, groups: sizing.Groups, depth: int) -> Self:
+        if (bits := depth * len(groups[0])) > sizing.DEEPEST:
+            raise InputError(
+                f"{self.name} with policy.A={self.A:g} and policy.p={self.p:g} needs 2^{bits} "
+                "cubes or more, "
+                f"over {8 << bits >> 20:,} MB for each arm and replica, and the limit is "
+                f"2^{sizing.DEEPEST}: {self.how_to_shrink}"
+            )
+        return dataclasses.replace(self, space=partition.Tree(groups, 1 << depth))
+
+    def portrait(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
+        if self.space.width > 1 or not isinstance(self.space, partition.Tree):
+            return None
+        return active_cubes(self.space, state, cost[0], problem.first_classifiers)
+
+    def params(self) -> Tree:
+        lifetimes = [sizing.lifetime(self.A, self.p, level) for level in range(self.depth + 1)]
+        scalars = as_arrays({"z": self.z, "scale": self.scale, "inherit": self.inherit})
+        return scalars | {"lifetimes": np.array(lifetimes, np.int32)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ACAP(Adaptive):
+    """The paper's algorithm, faults included: a partition for each context type.
+
+    With `tuple_size` N there is one for each set of N types. `learn_from`, `combine` and `inherit`
+    are repairs that the paper does not have.
+    """
+
+    name: ClassVar[str] = "acap"
+
+    tuple_size: int = structural(1, whole(1, sizing.DEEPEST))
+
+    def groups(self, problem: Problem) -> sizing.Groups:
+        if not 0 < (sets := math.comb(problem.context_types, self.tuple_size)) <= MOST_GROUPS:
+            raise InputError(
+                f"policy.tuple_size={self.tuple_size} makes {sets:,} sets of the "
+                f"{problem.context_types} "
+                f"context types, and there must be 1 to {MOST_GROUPS:,}: lower it"
+            )
+        return tuple(itertools.combinations(range(problem.context_types), self.tuple_size))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DCZA(Adaptive):
+    """One partition of the chosen `types` jointly, numbered from 1; by default, of all."""
+
+    name: ClassVar[str] = "dcza"
+    how_to_shrink: ClassVar[str] = f"choose fewer policy.types, or {Adaptive.how_to_shrink}"
+
+    types: int | Sequence[int] | None = structural(None, TYPES)
+
+    def groups(self, problem: Problem) -> sizing.Groups:
+        return (chosen_types(self.types, problem),)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CLUP(Phased):
+    """ceil(T^(1 / (3 alpha + D))) slices on each axis; z is 2 alpha / (3 alpha + D) unless set."""
+
+    name: ClassVar[str] = "clup"
+    how_to_shrink: ClassVar[str] = "choose fewer policy.types"
+
+    alpha: float = parameter(1.0, POSITIVE)
+    z: float = parameter(None, OPEN_UNIT)
+    types: int | Sequence[int] | None = structural(None, TYPES)
+
+    def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
+        types = chosen_types(self.types, problem)
+        grid = Grid((types,), theory.clup_slices(self.alpha, len(types), traffic.horizon))
+        sizing.check_counts_fit(problem.learners, traffic.horizon / traffic.stride, "horizon")
+        z = theory.clup_control_exponent(self.alpha, len(types)) if self.z is None else self.z
+        return dataclasses.replace(self, z=z, space=grid.within_limit(self))

@@ -1,0 +1,1 @@
+"""Bandits to compare ACAP with."""

@@ -1,0 +1,70 @@
+"""A bandit of ours, for comparison: the context types add up, where ACAP takes the best one."""
+
+import dataclasses
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, Tree
+from acap_jax.core.settings import NOT_NEGATIVE, parameter, structural, whole
+from acap_jax.policies.cubes import slice_of
+
+
+class Receipt(NamedTuple):
+    terms: Array  # [M, 1 + D x levels] the rows of the bias and of the item's cubes
+    classifier: Array  # [M]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Additive(Policy):
+    """A classifier's log-odds of being right is a bias plus a weight for each cube of the item.
+
+    The weights have independent Gaussian posteriors, from variance 1 for the bias and 0.5^(l - 1)
+    at level l. Each label gives one Laplace step. Thompson sampling draws at `spread` times the
+    posterior deviation. The state is [M, row, K, 2]: mean and variance.
+    """
+
+    name: ClassVar[str] = "additive"
+
+    levels: int = structural(5, whole(1, 12))
+    spread: float = parameter(0.5, NOT_NEGATIVE)
+
+    def init(self, params: Tree, problem: Problem) -> Array:
+        # Rows are numbered as in a heap for each type; the first type's row 0 is the bias.
+        level = np.log2(np.maximum(2, np.arange(2 << self.levels))).astype(int)
+        variance = np.tile(0.5 ** (level - 1), problem.context_types)
+        prior = np.stack([0 * variance, variance], axis=-1).astype(np.float32)
+        return jnp.broadcast_to(
+            prior[:, None], (problem.learners, len(prior), problem.classifiers, 2)
+        )
+
+    def select(
+        self, params: Tree, state: Array, observation: Observation, key: Array
+    ) -> tuple[Choice, Receipt]:
+        learners, types = observation.context.shape
+        leaf = (1 << self.levels) + slice_of(observation.context, 1 << self.levels)
+        cubes = leaf[..., None] >> np.arange(self.levels, dtype=np.int32)
+        cubes += (2 << self.levels) * np.arange(types, dtype=np.int32)[:, None]
+        terms = jnp.pad(cubes.reshape(learners, -1), ((0, 0), (1, 0)))
+        total = state[np.arange(learners)[:, None], terms].sum(axis=1)
+        noise = params["spread"] * jax.random.normal(key, total.shape[:2], np.float32)
+        # Errors, since float32 cannot tell accuracies near 1 apart.
+        error = jax.nn.sigmoid(-total[..., 0] - noise * jnp.sqrt(total[..., 1]))
+        classifier = jnp.argmin(error + observation.cost, axis=1).astype(np.int32)
+        return Choice(classifier), Receipt(terms, classifier)
+
+    def update(self, params: Tree, state: Array, receipt: Receipt, feedback: Feedback) -> Array:
+        place = np.arange(len(state))[:, None], receipt.terms, receipt.classifier[:, None]
+        old = state[place]
+        mean, variance = old[..., 0], old[..., 1]
+        chance = jax.nn.sigmoid(mean.sum(axis=1, keepdims=True))
+        surprise, curvature = (
+            feedback.correct[:, None].astype(np.float32) - chance,
+            chance * (1 - chance),
+        )
+        mean += variance * surprise / (1 + curvature * variance.sum(axis=1, keepdims=True))
+        new = jnp.stack([mean, variance / (1 + curvature * variance)], axis=-1)
+        return state.at[place].set(jnp.where(feedback.labelled[:, None, None], new, old))

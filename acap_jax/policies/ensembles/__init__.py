@@ -1,0 +1,1 @@
+"""Rules that give a label: votes of the classifiers, and naive guesses."""

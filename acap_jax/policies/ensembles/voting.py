@@ -1,0 +1,161 @@
+"""Weighted votes of the fixed pool. They see every classifier's prediction of every item."""
+
+import dataclasses
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from acap_jax.core.arms import best_of, one_hot
+from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import (
+    Choice,
+    Feedback,
+    Observation,
+    Policy,
+    Pool,
+    Problem,
+    Traffic,
+    Tree,
+    as_arrays,
+)
+from acap_jax.core.settings import OPEN_UNIT, UNIT, derived, parameter, whole
+
+LEAST_ERROR = 1e-4
+"""Keeps a boosting weight finite where a classifier is always right."""
+
+
+def vote(weights: Array, predictions: Array, classes: int = 2) -> Array:
+    """Along the last axis. Ties go to the highest label."""
+    shares = weights / jnp.maximum(jnp.abs(weights).max(axis=-1, keepdims=True), 1e-30)
+    support = jnp.where(one_hot(predictions, classes), shares[..., None], 0).sum(axis=-2)
+    return jnp.where(best_of(support), jnp.arange(classes, dtype=np.int32), 0).max(axis=-1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Majority(Policy):
+    """AM: one vote each. The others change `weights`, and `learn` from who was wrong."""
+
+    name: ClassVar[str] = "majority"
+    needs: ClassVar[frozenset[str]] = frozenset({"predictions", "label"})
+
+    classes: int = derived(2)
+
+    def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
+        return dataclasses.replace(self, classes=problem.classes)
+
+    def init(self, params: Tree, problem: Problem) -> Array:
+        return jnp.ones((problem.learners, problem.classifiers), np.float32)
+
+    def weights(self, params: Tree, state: Array) -> Array:
+        return state
+
+    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+        return state
+
+    def select(
+        self, params: Tree, state: Array, observation: Observation, key: Array
+    ) -> tuple[Choice, Array]:
+        assert observation.predictions is not None
+        return Choice(
+            label=vote(self.weights(params, state), observation.predictions, self.classes)
+        ), observation.predictions
+
+    def update(self, params: Tree, state: Array, receipt: Array, feedback: Feedback) -> Array:
+        assert feedback.label is not None
+        learnt = self.learn(
+            params, state, receipt != feedback.label[:, None], ~feedback.correct[:, None]
+        )
+        return jnp.where(feedback.labelled[:, None], learnt, state)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WeightedMajority(Majority):
+    """When the vote is wrong, the wrong classifiers' weights are multiplied by `beta`.
+
+    The state counts those times, since the weights themselves would soon underflow.
+    """
+
+    name: ClassVar[str] = "weighted_majority"
+
+    beta: float = parameter(0.5, OPEN_UNIT)
+
+    def params(self) -> Tree:
+        return as_arrays({"penalty": -np.log(self.beta)})
+
+    def init(self, params: Tree, problem: Problem) -> Array:
+        return jnp.zeros((problem.learners, problem.classifiers), np.int32)
+
+    def weights(self, params: Tree, state: Array) -> Array:
+        return jnp.exp(
+            params["penalty"] * (state.min(axis=1, keepdims=True) - state).astype(np.float32)
+        )
+
+    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+        return state + (wrong & vote_was_wrong).astype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Blum(WeightedMajority):
+    """The right classifiers also gain a half: only the ratio 0.5 / 1.5 matters to a vote."""
+
+    name: ClassVar[str] = "blum"
+
+    def params(self) -> Tree:
+        return as_arrays({"penalty": np.log(1.5 / self.beta)})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrackExpert(Majority):
+    """Wrong classifiers lose weight on every item; then each gives a `share` to the others."""
+
+    name: ClassVar[str] = "track_expert"
+
+    beta: float = parameter(0.5, OPEN_UNIT)
+    share: float = parameter(0.01, UNIT)
+
+    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+        weights = jnp.where(wrong, params["beta"] * state, state)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights + params["share"] * ((1 - weights) / max(1, state.shape[1] - 1) - weights)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Adaboost(Majority):
+    """Fixed weights, from boosting on the boosting block with the pool as the weak hypotheses."""
+
+    name: ClassVar[str] = "adaboost"
+    needs: ClassVar[frozenset[str]] = Majority.needs | {"pool", "two classes"}
+
+    rounds: int = parameter(50, whole(1, 10_000))
+
+    def pretrained(self, pool: Pool) -> Tree:
+        if not len(pool.boosting_correct):
+            raise InputError(
+                "adaboost learns its weights on the boosting block: raise env.boosting_rows"
+            )
+        wrong, rows = _patterns(~pool.boosting_correct)
+        importance, votes = rows / rows.sum(), np.zeros(wrong.shape[1])
+        for _ in range(self.rounds):
+            errors = importance @ wrong
+            best = np.argmin(errors)
+            if errors[best] >= 0.5 - 1e-12:
+                break
+            error = max(errors[best], LEAST_ERROR)
+            votes[best] += (weight := np.log((1 - error) / error) / 2)
+            importance = importance * np.exp(np.where(wrong[:, best], weight, -weight))
+            importance /= importance.sum()
+        return as_arrays({"votes": votes})
+
+    def weights(self, params: Tree, state: Array) -> Array:
+        return state * params["votes"]
+
+
+def _patterns(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of booleans, and how often each comes."""
+    packed = np.ascontiguousarray(np.packbits(rows, axis=1))
+    _, first, counts = np.unique(
+        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_counts=True
+    )
+    return rows[first], counts

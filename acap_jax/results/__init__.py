@@ -1,0 +1,1 @@
+"""The results file, and the intervals in it. None of this loads JAX."""

@@ -1,0 +1,30 @@
+"""What a run keeps of its replicas."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from acap_jax.core.errors import InputError, suggestion
+from acap_jax.core.settings import NAMES, NOT_NEGATIVE, OPEN_UNIT, Settings, structural, whole
+
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Output(Settings):
+    """What is stored. These hold for a whole sweep."""
+
+    checkpoints: int = structural(128, whole(1, 100_000))
+    confidence: float = structural(0.95, OPEN_UNIT)
+    curves: Sequence[str] | None = structural(None, NAMES)
+    curve_megabytes: float = structural(64.0, NOT_NEGATIVE)
+
+    def check_curves(self, metrics: list[str]) -> None:
+        for name in self.curves or ():
+            if name not in metrics:
+                raise InputError(
+                    f"curves: this run has no metric {name!r}; {suggestion(name, metrics)}"
+                )
+
+
+def headline(names: list[str]) -> str:
+    return "regret" if "regret" in names else "error"

@@ -1,0 +1,1 @@
+"""From points to their statistics: batches, workers and saved work."""

@@ -1,0 +1,25 @@
+"""The rule for mixed sweeps: a key that one policy or environment lacks collapses for it."""
+
+from collections.abc import Iterable
+
+from acap_jax.core.errors import InputError, suggestion
+from acap_jax.core.protocol import Environment, Policy
+from acap_jax.experiment.plan import Costs, Run
+from acap_jax.results.options import Output
+
+
+def keys_of(policy: type[Policy], env: type[Environment]) -> list[str]:
+    return [part.section + name for part in (policy, env, Costs, Run) for name in part.names()]
+
+
+def check_keys(used: Iterable[str], known: Iterable[str]) -> None:
+    """A key that no point has is a mistake."""
+    known = list(known)
+    for key in used:
+        if key in Output.names():
+            raise InputError(f"{key} holds for a whole sweep: give it one value, outside the grid")
+        if key not in known:
+            section = key.rpartition(".")[0]
+            alike = [other for other in known if other.rpartition(".")[0] == section]
+            remedy = suggestion(key, alike or known) if alike or not section else "remove it"
+            raise InputError(f"nothing in this run has the setting {key}; {remedy}")
