@@ -10,7 +10,7 @@ import xarray as xr
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Policy
 from acap_jax.experiment.plan import Costs, Point, Run
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.assemble import assemble
 from acap_jax.runner.grid import check_keys, keys_of
 from acap_jax.runner.simulation import Simulation
@@ -47,8 +47,10 @@ def run(
     >>> found["policy"].values.tolist(), found["regret"].shape
     (['acap', 'acap', 'ucb1'], (3, 8))
     """
-    output = Output(**{key: settings.pop(key) for key in Output.names() if key in settings})
-    check_keys(settings, Run.names() + Output.names())
+    output = ResultOptions(
+        **{key: settings.pop(key) for key in ResultOptions.names() if key in settings}
+    )
+    check_keys(settings, Run.names() + ResultOptions.names())
     pairs = list(itertools.product(_several(policy, Policy), _several(env, Environment)))
     axes = {key: _axis(key, values) for key, values in (grid or {}).items()}
     check_keys(axes, (key for pair in pairs for key in keys_of(type(pair[0]), type(pair[1]))))

@@ -12,7 +12,7 @@ import numpy as np
 from acap_jax.core import storage
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.core.settings import SLOTS, whole
 from acap_jax.experiment.plan import MAX_SEED, Costs
 
@@ -79,7 +79,7 @@ class Live:
         params, cost, model = fitted.params(), self._costs.matrix(self._problem), fitted.structure()
 
         def select(state: Any, t: Any, present: Any, context: Any) -> Any:
-            key = slot_key(self._seed, Stream.POLICY, t)
+            key = slot_key(self._seed, DrawsFor.POLICY, t)
             return model.select(
                 params, state, Observation(t, present, context, jax.numpy.asarray(cost)), key
             )

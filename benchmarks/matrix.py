@@ -18,7 +18,7 @@ from acap_jax.cli.catalogue import registered
 from acap_jax.cli.job import keep_compilations
 from acap_jax.engines.driver import Drive
 from acap_jax.experiment.plan import Point, Run
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.simulation import Simulation
 
 SEEDS, HORIZON, MOST_SECONDS = 64, 4000, 1.0
@@ -27,7 +27,7 @@ SEEDS, HORIZON, MOST_SECONDS = 64, 4000, 1.0
 def speed(policy, env, engine):
     run = Run(seeds=SEEDS, horizon=HORIZON, engine=engine)
     try:
-        simulation = Simulation([Point(policy, env, run, Costs())], Output(checkpoints=4))
+        simulation = Simulation([Point(policy, env, run, Costs())], ResultOptions(checkpoints=4))
         batch = simulation.batches(simulation.groups)[0]
     except InputError:
         return "-"

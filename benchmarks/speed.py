@@ -37,19 +37,19 @@ TWO_CORES = [("scan", 512, 1.6, 1.9), ("fused", 2048, 1.7, 1.95)]
 
 def time_points(points, repeats=3):
     """Seconds to compile, seconds to simulate, and the outcomes."""
-    from acap_jax.results.options import Output
-    from acap_jax.runner.resume import Journal
+    from acap_jax.results.options import ResultOptions
+    from acap_jax.runner.resume import SavedWork
     from acap_jax.runner.simulation import Simulation
     from acap_jax.runner.workers import Workers
 
     start, seconds = time.perf_counter(), []
-    simulation = Simulation(points, Output())
+    simulation = Simulation(points, ResultOptions())
     batches = simulation.batches(simulation.groups)
     for _ in range(1 + repeats):
-        Workers(journal := Journal(), simulation.output, simulation.allowance).run(batches)
+        Workers(saved := SavedWork(), simulation.output, simulation.allowance).run(batches)
         seconds.append(time.perf_counter() - start)
         start = time.perf_counter()
-    outcomes = [journal.outcomes[key] for key in simulation.keys]
+    outcomes = [saved.outcomes[key] for key in simulation.keys]
     return seconds[0] - median(seconds[1:]), median(seconds[1:]), outcomes
 
 

@@ -20,7 +20,7 @@ from acap_jax import (
     Thompson,
     run,
 )
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.policies.bandits.thompson import beta
 
 
@@ -87,7 +87,7 @@ def test_ucb_on_bins():
 @pytest.mark.parametrize(("a", "b"), [(1, 1), (2, 7), (300, 40), (2e8, 5e7)])
 def test_beta_draws(a, b):
     draws = beta(
-        slot_key(0, Stream.POLICY, 1),
+        slot_key(0, DrawsFor.POLICY, 1),
         np.full(20_000, a, np.float32),
         np.full(20_000, b, np.float32),
     )

@@ -13,7 +13,7 @@ from acap_jax.core import tally
 from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem
 from acap_jax.engines import driver, hardware, scan
 from acap_jax.engines.program import Program, Replica
-from acap_jax.experiment.counters import UNIT, longest_span
+from acap_jax.experiment.counters import STEPS_IN_ONE, longest_span
 from acap_jax.experiment.slot import Structure
 from acap_jax.policies.acap import depth
 
@@ -117,7 +117,7 @@ def test_the_clock_and_counters_are_exact_at_the_longest_horizon():
         program.table, chunk, Replica(0, np.int32(0)), jnp.zeros(2, np.int32)
     )
     totals = program.named(np.array(report.counters[0]))
-    assert totals["regret"] == 2 * UNIT * span
+    assert totals["regret"] == 2 * STEPS_IN_ONE * span
     assert totals["errors"] == sum(t % 3 != 0 for t in range(2_000_000_001 - span, 2_000_000_001))
 
 

@@ -25,7 +25,7 @@ from acap_jax import (
     WeightedMajority,
 )
 from acap_jax.cli.catalogue import registered
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 
 
 def played(policy, horizon=1500):
@@ -161,7 +161,7 @@ def test_ddd():
     horizon = 4000
     _, items, labels, pool = played(DDD(drift_level=0.98), horizon)
     draws = np.array(
-        jax.vmap(lambda t: jax.random.uniform(slot_key(0, Stream.POLICY, t), (4, 8)))(
+        jax.vmap(lambda t: jax.random.uniform(slot_key(0, DrawsFor.POLICY, t), (4, 8)))(
             np.arange(1, horizon + 1)
         )
     )

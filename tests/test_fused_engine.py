@@ -30,7 +30,7 @@ from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.program import Program, Replica
 from acap_jax.engines.scan import ScanEngine
-from acap_jax.experiment.counters import IN_UNITS, UNIT
+from acap_jax.experiment.counters import IN_STEPS, STEPS_IN_ONE
 from acap_jax.experiment.slot import Structure
 
 POLICIES, ENVIRONMENTS = registered("policy"), registered("env")
@@ -87,7 +87,7 @@ def disagreeing(point, target, seeds):
     alike = ~differ("actions")
     # Rounding can also flip one outcome, or one tie of the benchmark, and change no action.
     for name in scan:
-        assert not differ(name, point.run.learners * (UNIT if name in IN_UNITS else 1))[
+        assert not differ(name, point.run.learners * (STEPS_IN_ONE if name in IN_STEPS else 1))[
             alike
         ].any(), name
     return np.flatnonzero(~alike)

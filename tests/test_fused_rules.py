@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.kernel import Kernel, Workspace
 from acap_jax.engines.fused.lowering import Frame, UnsupportedStep
@@ -226,7 +226,7 @@ def test_control_flow_and_updates_in_place(target, function, length):
 
 
 def draws(seed, logits):
-    key = slot_key(seed, Stream.POLICY, 3)
+    key = slot_key(seed, DrawsFor.POLICY, 3)
     one, two = jax.random.split(key)
     keys = jax.random.split(two, 3)
 

@@ -12,14 +12,14 @@ from helpers import fitted, history, write_stream
 import acap_jax
 from acap_jax import ACAP, ACAPW, UCB1, File, InputError, Tent, run
 from acap_jax.core.protocol import Choice, Feedback, Observation, Policy
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 
 
 def one_slot(point, state, t, present=True):
     model, params, t = point.structure, point.params, jnp.int32(t)
     items, _ = model.items(params, np.int32(0), t)
     observation = Observation(t, jnp.full(point.run.learners, present), items.context, params.cost)
-    return model.policy.select(params.policy, state, observation, slot_key(0, Stream.POLICY, t))
+    return model.policy.select(params.policy, state, observation, slot_key(0, DrawsFor.POLICY, t))
 
 
 def news(learners, arrived, labelled):

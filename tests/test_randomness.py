@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acap_jax.core.randomness import Stream, philox, slot_key
+from acap_jax.core.randomness import DrawsFor, philox, slot_key
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**31 - 1])
@@ -17,14 +17,14 @@ def test_blocks_are_those_of_jax_philox(seed):
 
 def test_seeds_streams_slots_learners_and_children_are_unrelated():
     def draws(seed, t):
-        key = slot_key(seed, Stream.POLICY, t)
-        keys = [key, slot_key(seed, Stream.ENVIRONMENT, t), slot_key(seed, Stream.POLICY, t, 1)]
+        key = slot_key(seed, DrawsFor.POLICY, t)
+        keys = [key, slot_key(seed, DrawsFor.ENVIRONMENT, t), slot_key(seed, DrawsFor.POLICY, t, 1)]
         keys += [
             *jax.random.split(key),
             jax.random.fold_in(key, 0),
-            slot_key(seed + 1, Stream.POLICY, t),
+            slot_key(seed + 1, DrawsFor.POLICY, t),
         ]
-        keys += [slot_key(seed, Stream.POLICY, t + 1)]
+        keys += [slot_key(seed, DrawsFor.POLICY, t + 1)]
         return jnp.concatenate([jax.random.uniform(key, (5,)) for key in keys])
 
     seeds, slots = 2 * np.indices((100, 100)).reshape(2, -1)

@@ -7,7 +7,7 @@ import reference
 from helpers import Edges, fitted, history
 
 from acap_jax import ACAP, ACAPW, CLUP, DCZA, Costs, Tent
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.policies.acap import partition
 
 QUICK = {"A": 2, "p": 1.5, "z": 0.2, "scale": 0.05}
@@ -57,7 +57,7 @@ def test_same_action_in_every_slot(case):
         )
     _, items, present, choice, _ = history(point, seed)
     uniforms = jax.vmap(
-        lambda t: jax.random.uniform(slot_key(seed, Stream.POLICY, t), (3, learners))
+        lambda t: jax.random.uniform(slot_key(seed, DrawsFor.POLICY, t), (3, learners))
     )(np.arange(1, horizon + 1))
     classifiers = point.problem.classifiers
     owned = [part.tolist() for part in np.array_split(range(classifiers), learners)]

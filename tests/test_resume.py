@@ -21,7 +21,7 @@ from acap_jax import UCB1, File, Uniform, load_results
 from acap_jax.core import storage
 from acap_jax.engines import driver
 from acap_jax.runner.fingerprints import Fingerprints
-from acap_jax.runner.resume import Journal
+from acap_jax.runner.resume import SavedWork
 
 SWEEP = "-m policy=ucb1 horizon=600,5000 env.delay=2 seeds=300 checkpoints=20 save_every=0"
 ACAP = [sys.executable, "-m", "acap_jax"]
@@ -197,7 +197,7 @@ def test_nothing_is_unpickled_and_versions_are_checked(tmp_path, monkeypatch):
     np.testing.assert_equal(storage.read(tmp_path / "finished-1.zip"), content)
     monkeypatch.setattr(storage, "FORMAT_VERSION", 0)
     with pytest.raises(ValueError, match="format version 1"):
-        Journal(tmp_path)
+        SavedWork(tmp_path)
 
 
 @pytest.mark.slow
@@ -230,7 +230,7 @@ def test_no_room_for_the_checkpoint_folder_stops_the_run(acap, monkeypatch, caps
     def save(self):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Journal, "save", save)
+    monkeypatch.setattr(SavedWork, "save", save)
     slots = stop_after(monkeypatch, None)
     with pytest.raises(SystemExit, match="2"):
         acap("policy=random seeds=128000 horizon=5 save_every=0")

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from acap_jax import S1, S2, S3
 from acap_jax.core import logistic
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.environments import synthetic
 
 # Per cent error on S1, S2 and S3, from simulators written apart from this package: the unit
@@ -53,7 +53,7 @@ def test_the_tables(acap, tmp_path, table):
 def items_at(env, slots):
     env = env.fitted(None)
     params = jax.device_put(env.params())
-    draw = jax.vmap(lambda seed, t: env.draw(params, t, slot_key(seed, Stream.ENVIRONMENT, t)))
+    draw = jax.vmap(lambda seed, t: env.draw(params, t, slot_key(seed, DrawsFor.ENVIRONMENT, t)))
     return jax.device_get(jax.jit(draw)(np.arange(len(slots)), slots))
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from acap_jax import Tent
-from acap_jax.core.randomness import Stream, slot_key
+from acap_jax.core.randomness import DrawsFor, slot_key
 
 
 def accuracy(x1, t, env):
@@ -16,7 +16,9 @@ def accuracy(x1, t, env):
 def test_accuracies_follow_the_definition_to_the_longest_horizon(alpha, tau):
     env = Tent(alpha=alpha, tau=tau).fitted(None)
     slots = np.concatenate([np.arange(1, 1600, 37), 2_000_000_000 - np.arange(0, 1600, 37)])
-    items = jax.vmap(lambda t: env.draw(env.params(), t, slot_key(0, Stream.ENVIRONMENT, t)))(slots)
+    items = jax.vmap(lambda t: env.draw(env.params(), t, slot_key(0, DrawsFor.ENVIRONMENT, t)))(
+        slots
+    )
     expected = accuracy(np.array(items.context[:, 0], float), slots, env)
     grid = (np.arange(20_000) + 0.5) / 20_000
     over_x1 = np.array([accuracy(grid, t, env).mean(axis=0) for t in slots])
@@ -26,7 +28,7 @@ def test_accuracies_follow_the_definition_to_the_longest_horizon(alpha, tau):
 
 def test_one_draw_decides_which_classifiers_are_right():
     env = Tent().fitted(None)
-    items = jax.vmap(lambda t: env.draw(env.params(), t, slot_key(0, Stream.ENVIRONMENT, t)))(
+    items = jax.vmap(lambda t: env.draw(env.params(), t, slot_key(0, DrawsFor.ENVIRONMENT, t)))(
         np.arange(20_000)
     )
     by_accuracy = np.take_along_axis(

@@ -29,8 +29,8 @@ from acap_jax.environments.recorded import Published
 from acap_jax.experiment.plan import Point
 from acap_jax.results.file import FILE_NAME, load_results, save
 from acap_jax.runner.assemble import assemble
-from acap_jax.runner.dry_run import forecast
-from acap_jax.runner.resume import Journal
+from acap_jax.runner.dry_run import dry_run
+from acap_jax.runner.resume import SavedWork
 from acap_jax.runner.simulation import Simulation
 
 CHECKPOINT = ".checkpoint"
@@ -46,27 +46,27 @@ def run_job(config: DictConfig) -> None:
     keep_compilations()
     with _holding(folder, f".lock-{share[0]}" if share else ".lock"):
         sweep = expand(config)
-        journal = Journal(folder / CHECKPOINT, sweep.job.save_every)
+        saved = SavedWork(folder / CHECKPOINT, sweep.job.save_every)
         simulation = Simulation(
-            _with_data(sweep.points) if sweep.job.study else sweep.points, sweep.output, journal
+            _with_data(sweep.points) if sweep.job.study else sweep.points, sweep.output, saved
         )
         if sweep.job.dry_run:
             if not share:
-                print(forecast(simulation))
+                print(dry_run(simulation))
                 sys.exit(0)
             return
         found = _finished(folder, simulation)
-        with _saved_if_stopped(journal, folder):
+        with _saved_if_stopped(saved, folder):
             if share is not None:
                 if share and found is None:
                     simulation.run_share(tuple(share), progress=False)
-                    journal.save()
+                    saved.save()
                 return
             if found is None:
                 found = assemble(simulation, simulation.run(progress=True))
                 found.attrs["overrides"] = " ".join(sweep.overrides)
                 save(found, folder)
-        _report(found, folder, sweep, journal)
+        _report(found, folder, sweep, saved)
 
 
 def _find_users_modules() -> None:
@@ -139,15 +139,15 @@ def _finished(folder: Path, simulation: Simulation) -> xr.Dataset | None:
 
 
 @contextlib.contextmanager
-def _saved_if_stopped(journal: Journal, folder: Path) -> Iterator[None]:
+def _saved_if_stopped(saved: SavedWork, folder: Path) -> Iterator[None]:
     # A scheduler's SIGTERM is taken as Ctrl-C.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except BaseException as stop:
-        if journal.has_work or isinstance(stop, KeyboardInterrupt):
+        if saved.has_work or isinstance(stop, KeyboardInterrupt):
             with contextlib.suppress(InputError):
-                journal.save()
+                saved.save()
                 print(f"Saved. To go on: {_resuming_command(folder)}", file=sys.stderr)
         raise
     finally:
@@ -170,10 +170,10 @@ def _resuming_command(folder: Path) -> str:
     return shlex.join(["acap", *words])
 
 
-def _report(found: xr.Dataset, folder: Path, sweep: Sweep, journal: Journal) -> None:
+def _report(found: xr.Dataset, folder: Path, sweep: Sweep, saved: SavedWork) -> None:
     failures = found.attrs.get("failures", "").splitlines()
     if failures:
-        journal.save()
+        saved.save()
     else:
         shutil.rmtree(folder / CHECKPOINT, ignore_errors=True)
         for leftover in folder.glob(".*.partial"):

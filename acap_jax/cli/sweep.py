@@ -26,7 +26,7 @@ from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Policy
 from acap_jax.core.settings import FLAG, NOT_NEGATIVE, Settings, one_of, structural
 from acap_jax.experiment.plan import Costs, Point, Run
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.grid import check_keys, keys_of
 
 MAX_POINTS = 1_000_000
@@ -44,13 +44,13 @@ class Job(Settings):
 SHARED_KEYS = [
     "size",
     "data_dir",
-    *(part.section + name for part in (Job, Output, Plot) for name in part.names()),
+    *(part.section + name for part in (Job, ResultOptions, Plot) for name in part.names()),
 ]
 
 
 class Sweep(NamedTuple):
     points: list[Point]
-    output: Output
+    output: ResultOptions
     plot: Plot
     job: Job
     overrides: list[str]
@@ -100,7 +100,7 @@ def expand(config: DictConfig) -> Sweep:
     overrides = [override.removeprefix("++") for override in overrides]
     return Sweep(
         list(map(_point, configs)),
-        _build(Output, shared),
+        _build(ResultOptions, shared),
         _build(Plot, shared),
         _build(Job, shared),
         overrides,

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from jax import Array
 
-from acap_jax.core.settings import UNIT, Settings, one_of, parameter, structural, whole
+from acap_jax.core.settings import ZERO_TO_ONE, Settings, one_of, parameter, structural, whole
 
 DEFAULT_HORIZON = 20_000
 FEEDS = one_of("independent", "shared", "round_robin")
@@ -24,7 +24,7 @@ FEEDS = one_of("independent", "shared", "round_robin")
 CUBE_FIELDS = ("type", "low", "high", "classifier", "peer", "reward")
 """A cube, its best arm and that arm's mean reward. Types, classifiers and peers count from 1."""
 
-Tree = Any
+PyTree = Any
 """A pytree of 32-bit or boolean arrays."""
 
 
@@ -148,7 +148,7 @@ class Policy(Settings, ABC):
     section: ClassVar[str] = "policy."
     needs: ClassVar[frozenset[str]] = frozenset()
     """Any of "predictions", "features", "label", "pool" and "two classes"."""
-    likes: ClassVar[frozenset[str]] = frozenset()
+    may_use: ClassVar[frozenset[str]] = frozenset()
     """Holds "pool" if the policy takes one where there is one."""
     how_to_shrink: ClassVar[str] = "use fewer learners, classifiers or context types"
 
@@ -164,32 +164,32 @@ class Policy(Settings, ABC):
     def enlarged(self) -> "Policy":
         raise NotImplementedError
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return as_arrays(self.parameter_values())
 
-    def pretrained(self, pool: Pool) -> Tree:
+    def pretrained(self, pool: Pool) -> PyTree:
         """Replaces `params` for a policy that needs the "pool"."""
         return self.params()
 
     @abstractmethod
-    def init(self, params: Tree, problem: Problem) -> Tree:
+    def init(self, params: PyTree, problem: Problem) -> PyTree:
         """The state before the first slot."""
 
     @abstractmethod
     def select(
-        self, params: Tree, state: Any, observation: Observation, key: Array
+        self, params: PyTree, state: Any, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         """A choice for every learner, and a receipt with all that `update` will need."""
 
     @abstractmethod
-    def update(self, params: Tree, state: Any, receipt: Any, feedback: Feedback) -> Tree:
+    def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> PyTree:
         """The next state. The receipt may come from an earlier slot."""
 
-    def summary(self, params: Tree, state: Any) -> dict[str, Array]:
+    def summary(self, params: PyTree, state: Any) -> dict[str, Array]:
         """Numbers that describe a final state. They are stored for every seed."""
         return {}
 
-    def portrait(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
+    def partition_table(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
         """[cube, CUBE_FIELDS] from the first seed's final state, on the host."""
         return None
 
@@ -205,7 +205,7 @@ class Environment(Settings, ABC):
 
     feed: str = structural("independent", FEEDS)
     delay: int = structural(0, whole(0, 1_000_000))
-    missing: float = parameter(0.0, UNIT)
+    missing: float = parameter(0.0, ZERO_TO_ONE)
 
     def fitted(self, horizon: int | None) -> Self:
         """This environment with its derived settings filled in."""
@@ -225,8 +225,8 @@ class Environment(Settings, ABC):
         """[slots, D] for a stream that is the same in every replica."""
         return None
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return as_arrays(self.parameter_values())
 
     @abstractmethod
-    def draw(self, params: Tree, t: Array, key: Array) -> Item: ...
+    def draw(self, params: PyTree, t: Array, key: Array) -> Item: ...

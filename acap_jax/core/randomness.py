@@ -20,7 +20,7 @@ MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
 KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 
 
-class Stream(IntEnum):
+class DrawsFor(IntEnum):
     ENVIRONMENT = 0
     POLICY = 1
     LABELS = 2
@@ -80,5 +80,5 @@ PHILOX = define_prng_impl(
 )
 
 
-def slot_key(seed: ArrayLike, stream: Stream, t: ArrayLike, learner: ArrayLike = 0) -> Array:
-    return jax.random.wrap_key_data(_key_words(seed, int(stream), t, learner), impl=PHILOX)
+def slot_key(seed: ArrayLike, use: DrawsFor, t: ArrayLike, learner: ArrayLike = 0) -> Array:
+    return jax.random.wrap_key_data(_key_words(seed, int(use), t, learner), impl=PHILOX)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.core.protocol import Tree
+from acap_jax.core.protocol import PyTree
 
 SPANS = 64
 
@@ -24,14 +24,14 @@ class Model(Protocol):
     def rounding(self, counter: str) -> int:
         """How far rounding alone can move one slot's counter."""
 
-    def init(self, params: Any) -> Tree: ...
+    def init(self, params: Any) -> PyTree: ...
 
     def slot(
-        self, params: Any, seed: Array, state: Tree, t: Array
-    ) -> tuple[Tree, dict[str, Array]]:
+        self, params: Any, seed: Array, state: PyTree, t: Array
+    ) -> tuple[PyTree, dict[str, Array]]:
         """The next state, and int32 counters to be summed over slots."""
 
-    def summary(self, params: Any, state: Tree) -> dict[str, Array]: ...
+    def summary(self, params: Any, state: PyTree) -> dict[str, Array]: ...
 
 
 class Chunk(NamedTuple):
@@ -60,7 +60,7 @@ class Session(Protocol):
 
     def advance(self, chunk: Chunk) -> Report: ...
 
-    def state(self, replicas: Sequence[int] | None = None) -> Tree: ...
+    def state(self, replicas: Sequence[int] | None = None) -> PyTree: ...
 
 
 class Engine(Protocol):
@@ -87,7 +87,7 @@ class Engine(Protocol):
 
 
 class Program:
-    def __init__(self, model: Model, params: Sequence[Tree]) -> None:
+    def __init__(self, model: Model, params: Sequence[PyTree]) -> None:
         self.model, self.points = model, len(params)
         self.table = jax.tree.map(_stack_unless_equal, *params)
         self.slot = jax.jit(model.slot)  # so that it is traced once, however often it is used
@@ -107,22 +107,22 @@ class Program:
         return sum(rows[0].nbytes for rows in jax.tree.leaves(self.table) if len(rows) > 1)
 
     def advance(
-        self, table: Tree, chunk: Chunk, replica: Replica, state: Tree, stride: int = 1
-    ) -> tuple[Tree, Report]:
+        self, table: PyTree, chunk: Chunk, replica: Replica, state: PyTree, stride: int = 1
+    ) -> tuple[PyTree, Report]:
         """`state` is ignored in the first chunk. `stride` slots at a time are unrolled."""
         params = jax.tree.map(
             lambda rows: rows[0] if len(rows) == 1 else rows[replica.point], table
         )
 
-        def slot(done: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+        def slot(done: Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
             state, counters = self.slot(params, replica.seed, carry[0], done + 1)
             return state, jax.tree.map(jnp.add, carry[1], counters)
 
-        def span(state: Tree, edges: tuple[Array, Array]) -> tuple[Tree, Array]:
+        def span(state: PyTree, edges: tuple[Array, Array]) -> tuple[PyTree, Array]:
             (start, stop), carry = edges, (state, zeros(self.counters))
             if stride > 1:
 
-                def run(number: Array, carry: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+                def run(number: Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
                     slots = edges[0] + number * stride + jnp.arange(stride, dtype=np.int32)
                     return lax.scan(lambda c, t: (slot(t, c), None), carry, slots, unroll=True)[0]
 
@@ -147,7 +147,7 @@ class Program:
         }
 
 
-def zeros(shapes: Tree, *batch: int) -> Tree:
+def zeros(shapes: PyTree, *batch: int) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.zeros((*batch, *leaf.shape), leaf.dtype), shapes)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from acap_jax.core.protocol import Tree
+from acap_jax.core.protocol import PyTree
 from acap_jax.engines import hardware
 from acap_jax.engines.program import SPANS, Chunk, Program, Replica, Report
 
@@ -46,7 +46,7 @@ class ScanEngine:
             donate_argnums=3,
             compiler_options=None if on_gpu else CPU_OPTIONS,
         )
-        self._tables: dict[Any, Tree] = {}
+        self._tables: dict[Any, PyTree] = {}
         self._compiled: dict[tuple[Any, int], Any] = {}
         self._compiling = threading.Lock()
 
@@ -74,14 +74,14 @@ class ScanEngine:
 
 
 class ScanSession:
-    def __init__(self, advance: Any, replicas: Replica, state: Tree) -> None:
+    def __init__(self, advance: Any, replicas: Replica, state: PyTree) -> None:
         self._advance, self._replicas, self._state = advance, replicas, state
 
     def advance(self, chunk: Chunk) -> Report:
         self._state, report = self._advance(chunk, self._replicas, self._state)
         return Report(*jax.device_get(report))
 
-    def state(self, replicas: Sequence[int] | None = None) -> Tree:
+    def state(self, replicas: Sequence[int] | None = None) -> PyTree:
         chosen = slice(None) if replicas is None else list(replicas)
         return jax.tree.map(
             lambda leaf: np.moveaxis(np.asarray(leaf)[chosen].copy(), 0, -1), self._state

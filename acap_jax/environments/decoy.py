@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from acap_jax.core.protocol import Environment, Item, Problem, Tree
+from acap_jax.core.protocol import Environment, Item, Problem, PyTree
 
 LOW, HIGH = np.array([0.9, 0.7], np.float32), np.array([0.1, 0.7], np.float32)
 
@@ -28,7 +28,7 @@ class Decoy(Environment):
     def problem(self, learners: int) -> Problem:
         return Problem(learners, classifiers=2, context_types=2)
 
-    def draw(self, params: Tree, t: Array, key: Array) -> Item:
+    def draw(self, params: PyTree, t: Array, key: Array) -> Item:
         luck, position, noise = jax.random.uniform(key, (3,), np.float32)
         is_low = position < 0.5
         context = jnp.stack([0.8 * position + jnp.where(is_low, 0, np.float32(0.2)), noise])

@@ -7,9 +7,9 @@ from jax import Array
 from acap_jax.core.arms import best_of, entry, one_hot
 from acap_jax.core.protocol import Choice, Item, Observation, Phase, Problem
 
-UNIT = 2**20
-"""Regrets and costs are counted in steps of 1 / UNIT."""
-IN_UNITS = ("cost", "regret", "regret_full", "phase_regrets")
+STEPS_IN_ONE = 2**20
+"""Regrets and costs are counted in steps of 1 / STEPS_IN_ONE."""
+IN_STEPS = ("cost", "regret", "regret_full", "phase_regrets")
 
 FAULTS = "a context or an accuracy fell outside [0, 1], or a chosen classifier outside 0 to K - 1"
 
@@ -18,7 +18,7 @@ Counters = dict[str, Array]
 
 def longest_span(learners: int) -> int:
     """The most slots whose counters fit int32: an item's regret lies in [-2, 2]."""
-    return (2**31 - 1) // (2 * UNIT * learners)
+    return (2**31 - 1) // (2 * STEPS_IN_ONE * learners)
 
 
 def is_correct(items: Item, choice: Choice) -> Array:
@@ -48,19 +48,19 @@ def count(problem: Problem, items: Item, observation: Observation, choice: Choic
     if choice.classifier is None:
         return counters
 
-    def in_units(amount: Array) -> Array:
-        rounded = jnp.round(amount * UNIT).astype(np.int32)
+    def in_steps(amount: Array) -> Array:
+        rounded = jnp.round(amount * STEPS_IN_ONE).astype(np.int32)
         return jnp.where(present, rounded, 0)
 
-    counters["cost"] = _pooled(in_units(entry(observation.cost, choice.classifier)))
+    counters["cost"] = _pooled(in_steps(entry(observation.cost, choice.classifier)))
     counters["peer_calls"] = _pooled(present & ~entry(jnp.asarray(problem.owns), choice.classifier))
     if items.accuracy is not None and items.one_context_accuracy is not None:
         rewards = items.accuracy - observation.cost
         reward = entry(rewards, choice.classifier)
         is_benchmark = best_of(items.one_context_accuracy - observation.cost)
         benchmark = jnp.mean(rewards, axis=1, where=is_benchmark)
-        counters["regret"] = regret = in_units(benchmark - reward)
-        counters["regret_full"] = _pooled(in_units(rewards.max(axis=1) - reward))
+        counters["regret"] = regret = in_steps(benchmark - reward)
+        counters["regret_full"] = _pooled(in_steps(rewards.max(axis=1) - reward))
         counters["phase_regrets"] = _pooled(jnp.where(in_phase, regret[:, None], 0))
     return counters
 

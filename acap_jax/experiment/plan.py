@@ -11,7 +11,7 @@ from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import DEFAULT_HORIZON, Environment, Policy, Problem, Traffic
 from acap_jax.core.settings import (
     SLOTS,
-    UNIT,
+    ZERO_TO_ONE,
     Settings,
     one_of,
     one_or_many,
@@ -43,8 +43,8 @@ class Costs(Settings):
 
     section: ClassVar[str] = "costs."
 
-    classifier: float | Sequence[float] = parameter(0.0, one_or_many(UNIT))
-    peer: float | Sequence[float] = parameter(0.0, one_or_many(UNIT))
+    classifier: float | Sequence[float] = parameter(0.0, one_or_many(ZERO_TO_ONE))
+    peer: float | Sequence[float] = parameter(0.0, one_or_many(ZERO_TO_ONE))
 
     def matrix(self, problem: Problem) -> np.ndarray:
         """[M, K] Another learner's classifier costs a call to that learner, and no more."""
@@ -87,7 +87,7 @@ class Point:
     def params(self) -> Params:
         policy = self.policy
         pool = (
-            self.env.pool() if "pool" in self.env.offers & (policy.needs | policy.likes) else None
+            self.env.pool() if "pool" in self.env.offers & (policy.needs | policy.may_use) else None
         )
         own = policy.params() if pool is None else policy.pretrained(pool)
         return Params(

@@ -15,15 +15,15 @@ from acap_jax.core.protocol import (
     Observation,
     Policy,
     Problem,
-    Tree,
+    PyTree,
 )
-from acap_jax.core.randomness import Stream, slot_key
-from acap_jax.experiment.counters import IN_UNITS, Counters, count, faults, is_correct, longest_span
+from acap_jax.core.randomness import DrawsFor, slot_key
+from acap_jax.experiment.counters import IN_STEPS, Counters, count, faults, is_correct, longest_span
 
 
 class Params(NamedTuple):
-    policy: Tree
-    env: Tree
+    policy: PyTree
+    env: PyTree
     cost: Any  # [M, K]
     missing: Any  # [] the chance that a label never comes
 
@@ -31,8 +31,8 @@ class Params(NamedTuple):
 class Waiting(NamedTuple):
     """The state where labels are late."""
 
-    policy: Tree
-    queue: Tree
+    policy: PyTree
+    queue: PyTree
     """The receipts and feedback of the last `delay` + 1 slots, in a ring."""
 
 
@@ -55,9 +55,9 @@ class Structure(NamedTuple):
         )
 
     def rounding(self, counter: str) -> int:
-        return self.problem.learners if counter in IN_UNITS else 0
+        return self.problem.learners if counter in IN_STEPS else 0
 
-    def init(self, params: Params) -> Tree:
+    def init(self, params: Params) -> PyTree:
         state = self.policy.init(params.policy, self.problem)
         if not self.env.delay:
             return state
@@ -66,22 +66,22 @@ class Structure(NamedTuple):
             state, jax.tree.map(lambda x: jnp.zeros((self.env.delay + 1, *x.shape), x.dtype), news)
         )
 
-    def policy_state(self, state: Tree) -> Tree:
+    def policy_state(self, state: PyTree) -> PyTree:
         return state.policy if self.env.delay else state
 
-    def summary(self, params: Params, state: Tree) -> dict[str, Array]:
+    def summary(self, params: Params, state: PyTree) -> dict[str, Array]:
         return self.policy.summary(params.policy, self.policy_state(state))
 
-    def _for_each_learner(self, draw: Any, seed: Array, stream: Stream, t: Array) -> Any:
+    def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
         learners = self.problem.learners
         sources = jnp.arange(learners if self.env.feed == "independent" else 1, dtype=np.int32)
-        drawn = jax.vmap(lambda source: draw(slot_key(seed, stream, t, source)))(sources)
+        drawn = jax.vmap(lambda source: draw(slot_key(seed, use, t, source)))(sources)
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape[1:])), drawn)
 
     def items(self, params: Params, seed: Array, t: Array) -> tuple[Item, Array]:
         """An item for each learner, and who really has one."""
         items = self._for_each_learner(
-            lambda key: self.env.draw(params.env, t, key), seed, Stream.ENVIRONMENT, t
+            lambda key: self.env.draw(params.env, t, key), seed, DrawsFor.ENVIRONMENT, t
         )
         if items.one_context_accuracy is None:
             items = items._replace(one_context_accuracy=items.accuracy)
@@ -98,13 +98,13 @@ class Structure(NamedTuple):
         return Observation(t, present, items.context, params.cost, *shown)
 
     def decide(
-        self, params: Params, seed: Array, state: Tree, t: Array
+        self, params: Params, seed: Array, state: PyTree, t: Array
     ) -> tuple[Item, Observation, Choice, Any, Feedback]:
         """The slot up to the label, which is not yet learnt from."""
         items, present = self.items(params, seed, t)
         observation = self.observe(params, items, present, t)
         choice, receipt = self.policy.select(
-            params.policy, state, observation, slot_key(seed, Stream.POLICY, t)
+            params.policy, state, observation, slot_key(seed, DrawsFor.POLICY, t)
         )
         sees_all = "predictions" in self.policy.needs
         if choice.calls is None and (sees_all or choice.classifier is None):
@@ -114,7 +114,8 @@ class Structure(NamedTuple):
         labelled = present
         if self.loses_labels:
             labelled &= (
-                self._for_each_learner(jax.random.uniform, seed, Stream.LABELS, t) >= params.missing
+                self._for_each_learner(jax.random.uniform, seed, DrawsFor.LABELS, t)
+                >= params.missing
             )
         feedback = Feedback(
             present,
@@ -125,8 +126,8 @@ class Structure(NamedTuple):
         return items, observation, choice, receipt, _only_where_labelled(feedback)
 
     def play(
-        self, params: Params, seed: Array, state: Tree, t: Array
-    ) -> tuple[Tree, Choice, Counters]:
+        self, params: Params, seed: Array, state: PyTree, t: Array
+    ) -> tuple[PyTree, Choice, Counters]:
         learnt = self.policy_state(state)
         items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t)
         counters = count(self.problem, items, observation, choice)
@@ -145,7 +146,7 @@ class Structure(NamedTuple):
         due = jax.tree.map(lambda ring: ring[oldest], queue)
         return Waiting(self.policy.update(params.policy, learnt, *due), queue), choice, counters
 
-    def slot(self, params: Params, seed: Array, state: Tree, t: Array) -> tuple[Tree, Counters]:
+    def slot(self, params: Params, seed: Array, state: PyTree, t: Array) -> tuple[PyTree, Counters]:
         state, _, counters = self.play(params, seed, state, t)
         return state, counters
 

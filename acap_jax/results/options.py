@@ -4,17 +4,24 @@ import dataclasses
 from collections.abc import Sequence
 
 from acap_jax.core.errors import InputError, suggestion
-from acap_jax.core.settings import NAMES, NOT_NEGATIVE, OPEN_UNIT, Settings, structural, whole
+from acap_jax.core.settings import (
+    INSIDE_ZERO_TO_ONE,
+    NAMES,
+    NOT_NEGATIVE,
+    Settings,
+    structural,
+    whole,
+)
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Output(Settings):
+class ResultOptions(Settings):
     """What is stored. These hold for a whole sweep."""
 
     checkpoints: int = structural(128, whole(1, 100_000))
-    confidence: float = structural(0.95, OPEN_UNIT)
+    confidence: float = structural(0.95, INSIDE_ZERO_TO_ONE)
     curves: Sequence[str] | None = structural(None, NAMES)
     curve_megabytes: float = structural(64.0, NOT_NEGATIVE)
 

@@ -15,8 +15,8 @@ from acap_jax.core.protocol import CUBE_FIELDS
 from acap_jax.engines.driver import saved_slots
 from acap_jax.experiment.plan import Point
 from acap_jax.results.file import FORMAT_VERSION
-from acap_jax.results.options import QUANTILES, Output
-from acap_jax.runner.statistics import Outcome
+from acap_jax.results.options import QUANTILES, ResultOptions
+from acap_jax.runner.statistics import PointStatistics
 
 if TYPE_CHECKING:
     from acap_jax.runner.simulation import Simulation
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 LIBRARIES = ("acap_jax", "jax", "jaxlib", "numpy", "optax", "xarray")
 
 
-def assemble(simulation: "Simulation", ends: Sequence[Outcome | BaseException]) -> xr.Dataset:
+def assemble(
+    simulation: "Simulation", ends: Sequence[PointStatistics | BaseException]
+) -> xr.Dataset:
     """What a point lacks is NaN. Points that failed are listed in the attribute "failures"."""
     output, every_setting = simulation.output, [point.coordinates() for point in simulation.points]
     swept = [
@@ -32,8 +34,8 @@ def assemble(simulation: "Simulation", ends: Sequence[Outcome | BaseException]) 
         for key in _keys(every_setting)
         if len({repr(s[key]) for s in every_setting if key in s}) > 1
     ]
-    outcomes = {n: end for n, end in enumerate(ends) if isinstance(end, Outcome)}
-    errors = {n: end for n, end in enumerate(ends) if not isinstance(end, Outcome)}
+    outcomes = {n: end for n, end in enumerate(ends) if isinstance(end, PointStatistics)}
+    errors = {n: end for n, end in enumerate(ends) if not isinstance(end, PointStatistics)}
     if not outcomes:
         raise errors[0]
     points = [simulation.points[n] for n in outcomes]
@@ -79,7 +81,9 @@ def _keys(collections: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(key for collection in collections for key in collection))
 
 
-def _arrays(points: list[Point], outcomes: list[Outcome], output: Output) -> xr.Dataset:
+def _arrays(
+    points: list[Point], outcomes: list[PointStatistics], output: ResultOptions
+) -> xr.Dataset:
     # A shorter list of saved slots repeats its horizon.
     slots = {
         h: np.array(saved_slots(h, output.checkpoints)) for h in {p.run.horizon for p in points}
@@ -129,8 +133,8 @@ def _arrays(points: list[Point], outcomes: list[Outcome], output: Output) -> xr.
         for name, quantiles in outcome.quantiles.items():
             pieces[f"{name}_quantiles", ("checkpoint", "quantile")][n] = quantiles[rows]
             pieces[f"{name}_critical", ()][n] = np.asarray(outcome.critical[name])
-        if outcome.portrait is not None:
-            pieces["partition", ("cube", "cube_field")][n] = outcome.portrait
+        if outcome.partition_table is not None:
+            pieces["partition", ("cube", "cube_field")][n] = outcome.partition_table
 
     variables = {}
     for (name, dimensions), arrays in pieces.items():

@@ -16,7 +16,7 @@ from acap_jax.engines.program import Engine, Program, Replica
 from acap_jax.experiment import metrics
 from acap_jax.experiment.contract import refuse_mistakes
 from acap_jax.experiment.plan import Point
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.fingerprints import digest
 
 MEMORY_SHARE = 0.6
@@ -105,11 +105,11 @@ class Group:
                 engine.device,
             )
 
-    def host_bytes(self, output: Output) -> int:
+    def host_bytes(self, output: ResultOptions) -> int:
         """The host holds a replica's totals and its metrics, each more than once."""
         return 40 * self.program.width * output.checkpoints
 
-    def batches(self, output: Output) -> Iterator["Batch"]:
+    def batches(self, output: ResultOptions) -> Iterator["Batch"]:
         room = min(
             self._room(), int(MEMORY_SHARE * hardware.host_memory()) // self.host_bytes(output)
         )

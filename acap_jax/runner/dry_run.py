@@ -12,7 +12,7 @@ STATISTICS_SECONDS = 1.5e-8
 """For each counter, saved slot and replica."""
 
 
-def forecast(simulation: Simulation) -> str:
+def dry_run(simulation: Simulation) -> str:
     batches = simulation.batches(simulation.groups)
     kinds = {(id(batch.group), batch.size): batch for batch in batches}
     per_slot = {kind: _seconds_per_slot(batch) for kind, batch in kinds.items()}
@@ -37,7 +37,7 @@ def forecast(simulation: Simulation) -> str:
         default=0,
     )
     runs = [point.run for point in simulation.points]
-    done = sum(key in simulation.journal.outcomes for key in simulation.keys)
+    done = sum(key in simulation.saved.outcomes for key in simulation.keys)
     engines = ", ".join(sorted({batch.group.engine.name for batch in batches}))
     lines = {
         "points": f"{len(runs):,}" + f", of which {done:,} are finished" * bool(done),

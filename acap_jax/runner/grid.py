@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from acap_jax.core.errors import InputError, suggestion
 from acap_jax.core.protocol import Environment, Policy
 from acap_jax.experiment.plan import Costs, Run
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 
 
 def keys_of(policy: type[Policy], env: type[Environment]) -> list[str]:
@@ -16,7 +16,7 @@ def check_keys(used: Iterable[str], known: Iterable[str]) -> None:
     """A key that no point has is a mistake."""
     known = list(known)
     for key in used:
-        if key in Output.names():
+        if key in ResultOptions.names():
             raise InputError(f"{key} holds for a whole sweep: give it one value, outside the grid")
         if key not in known:
             section = key.rpartition(".")[0]

@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from acap_jax.core import storage
-from acap_jax.runner.statistics import Outcome, Sample
+from acap_jax.runner.statistics import PointStatistics, SeedBlock
 
 log = logging.getLogger("acap_jax")
 
 
-class Journal:
+class SavedWork:
     """Without a folder, it keeps nothing past the run."""
 
     def __init__(self, folder: Path | None = None, seconds: float = 20.0) -> None:
         self.folder, self.seconds = folder, seconds
-        self.outcomes: dict[str, Outcome] = {}
-        self.samples: dict[str, list[Sample]] = defaultdict(list)
+        self.outcomes: dict[str, PointStatistics] = {}
+        self.samples: dict[str, list[SeedBlock]] = defaultdict(list)
         self.plans: dict[str, dict[str, Any]] = {}
         """The engine, device and batch sizes that each group was started with."""
         self.lock = threading.RLock()
@@ -52,10 +52,10 @@ class Journal:
         if entry:
             self.plans = entry["plans"] | self.plans
             for key, fields in entry["outcomes"].items():
-                self.outcomes[key] = Outcome(*fields)
+                self.outcomes[key] = PointStatistics(*fields)
                 self.samples.pop(key, None)
             for key, fields in entry["samples"]:
-                sample = Sample(*fields)
+                sample = SeedBlock(*fields)
                 if key not in self.outcomes and self.missing(key, sample.seeds) == [sample.seeds]:
                     self.samples[key].append(sample)
                     self._saved_samples.add((key, sample.first_seed))
@@ -72,7 +72,7 @@ class Journal:
             start = max(start, have.stop)
         return [gap for gap in [*gaps, range(start, seeds.stop)] if gap]
 
-    def add_sample(self, key: str, sample: Sample, seeds: range) -> list[Sample] | None:
+    def add_sample(self, key: str, sample: SeedBlock, seeds: range) -> list[SeedBlock] | None:
         """All the point's samples, if this one completes its `seeds`."""
         with self.lock:
             self.samples[key].append(sample)
@@ -80,7 +80,7 @@ class Journal:
             complete = sum(len(s.seeds) for s in self.samples[key]) == len(seeds)
             return list(self.samples[key]) if complete else None
 
-    def add_outcome(self, key: str, outcome: Outcome) -> None:
+    def add_outcome(self, key: str, outcome: PointStatistics) -> None:
         with self.lock:
             self.outcomes[key] = outcome
             self.samples.pop(key, None)

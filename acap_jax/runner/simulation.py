@@ -1,4 +1,4 @@
-"""From points to their outcomes. Work that the journal holds is not done again."""
+"""From points to their outcomes. Work that the saved holds is not done again."""
 
 import contextlib
 import dataclasses
@@ -11,11 +11,11 @@ from acap_jax.core.errors import InputError, readable_size
 from acap_jax.engines import hardware
 from acap_jax.experiment import plan
 from acap_jax.experiment.plan import Point
-from acap_jax.results.options import Output
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.batches import MEMORY_SHARE, Batch, Group
 from acap_jax.runner.fingerprints import Fingerprints, digest
-from acap_jax.runner.resume import Journal
-from acap_jax.runner.statistics import Allowance, Outcome
+from acap_jax.runner.resume import SavedWork
+from acap_jax.runner.statistics import Allowance, PointStatistics
 from acap_jax.runner.workers import Workers
 
 SEEDS_TOGETHER = 16
@@ -26,9 +26,9 @@ class Simulation:
     """Making it checks the points, and refuses what cannot fit, with nothing simulated."""
 
     def __init__(
-        self, points: Sequence[Point], output: Output, journal: Journal | None = None
+        self, points: Sequence[Point], output: ResultOptions, saved: SavedWork | None = None
     ) -> None:
-        self.points, self.output, self.journal = plan.fit(points), output, journal or Journal()
+        self.points, self.output, self.saved = plan.fit(points), output, saved or SavedWork()
         self.allowance = Allowance.of(output, len(points))
         self.fingerprints = Fingerprints()
         self.keys = [self._key(point) for point in self.points]
@@ -90,23 +90,21 @@ class Simulation:
 
     def batches(self, groups: list[Group], share: tuple[int, int] = (0, 1)) -> list[Batch]:
         """What is left to run of this share of the work, compiled where that is done ahead."""
-        seeds, journal = _share_of(groups, *share), self.journal
+        seeds, saved = _share_of(groups, *share), self.saved
         waiting = {}
         for group in groups:
-            if any(journal.missing(key, seeds[key]) for key in group.points):
+            if any(saved.missing(key, seeds[key]) for key in group.points):
                 with self._isolated(group.points):
                     work = group.assign(seeds)
-                    group.choose_engine(journal.plans.get(work))
+                    group.choose_engine(saved.plans.get(work))
                     waiting[work] = group
 
         def prepare(work: str) -> list[Batch]:
             with self._isolated((group := waiting[work]).points):
                 group.prepare()
                 batches = list(group.batches(self.output))
-                journal.plans[work] = group.plan
-                return [
-                    b for b in batches if any(journal.missing(m.key, m.seeds) for m in b.members)
-                ]
+                saved.plans[work] = group.plan
+                return [b for b in batches if any(saved.missing(m.key, m.seeds) for m in b.members)]
             return []
 
         with ThreadPoolExecutor(hardware.cores()) as pool:
@@ -115,15 +113,15 @@ class Simulation:
     def run_share(
         self, share: tuple[int, int], progress: bool, groups: list[Group] | None = None
     ) -> None:
-        """Run part number `share[0]` of `share[1]`, into the journal."""
+        """Run part number `share[0]` of `share[1]`, into the saved."""
         groups = self.groups if groups is None else groups
-        workers = Workers(self.journal, self.output, self.allowance, progress)
+        workers = Workers(self.saved, self.output, self.allowance, progress)
         workers.run(self.batches(groups, share))
         self.failures |= workers.failures
         points = {key: point for group in groups for key, point in group.points.items()}
         workers.combine_others({key: point.run.seed_numbers for key, point in points.items()})
 
-    def run(self, progress: bool = False) -> list[Outcome | BaseException]:
+    def run(self, progress: bool = False) -> list[PointStatistics | BaseException]:
         """Each point's outcome, or its error. One whose state proved too small is rerun larger."""
         self.run_share((0, 1), progress)
         keys, points = list(self.keys), list(self.points)
@@ -137,13 +135,13 @@ class Simulation:
             ):
                 with self._isolated(members, refusals_too=True):
                     self.run_share((0, 1), progress, [Group(members)])
-        return [self.failures.get(key) or self.journal.outcomes[key] for key in keys]
+        return [self.failures.get(key) or self.saved.outcomes[key] for key in keys]
 
     def _outgrew(self, key: str, point: Point) -> bool:
         return (
             key not in self.failures
             and point.policy.can_grow
-            and bool(np.any(self.journal.outcomes[key].finals["outgrown"]))
+            and bool(np.any(self.saved.outcomes[key].finals["outgrown"]))
         )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from acap_jax.engines.program import Engine
 from acap_jax.results.intervals import simultaneous_critical
-from acap_jax.results.options import QUANTILES, Output, headline
+from acap_jax.results.options import QUANTILES, ResultOptions, headline
 
 
 class Allowance(NamedTuple):
@@ -14,18 +14,18 @@ class Allowance(NamedTuple):
 
     seeds: int
     """Whose curves are kept."""
-    portrayed_bytes: int
+    partition_bytes: int
     """The largest state whose partition is kept. That table is always the smaller."""
 
     @classmethod
-    def of(cls, output: Output, points: int) -> "Allowance":
+    def of(cls, output: ResultOptions, points: int) -> "Allowance":
         each = output.curve_megabytes * 1e6 / points
         return cls(
             int(each / (8 * output.checkpoints * len(output.curves or [0]))), int(min(each, 1e6))
         )
 
 
-class Sample(NamedTuple):
+class SeedBlock(NamedTuple):
     """Some of a point's seeds. The last axis of `finals` and `curves` is the seed."""
 
     first_seed: int
@@ -36,14 +36,14 @@ class Sample(NamedTuple):
     squares: np.ndarray  # [metric, checkpoint] summed squared deviations from the mean
     finals: dict[str, np.ndarray]
     curves: dict[str, np.ndarray]
-    portrait: np.ndarray | None = None
+    partition_table: np.ndarray | None = None
 
     @property
     def seeds(self) -> range:
         return range(self.first_seed, self.first_seed + len(self.finals["error"]))
 
 
-class Outcome(NamedTuple):
+class PointStatistics(NamedTuple):
     engine: str
     device: str
     names: list[str]
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     curves: dict[str, np.ndarray]  # [checkpoint, kept seed]
     quantiles: dict[str, np.ndarray]  # [checkpoint, quantile]
     critical: dict[str, float]
-    portrait: np.ndarray | None
+    partition_table: np.ndarray | None
 
 
 def sample_of(
@@ -61,13 +61,13 @@ def sample_of(
     engine: Engine,
     curves: dict[str, np.ndarray],
     finals: dict[str, np.ndarray],
-    output: Output,
-) -> Sample:
+    output: ResultOptions,
+) -> SeedBlock:
     """Each of the `curves` is [checkpoint, seed]."""
     names = list(curves)
     mean, squares = np.array([_moments(curve) for curve in curves.values()]).swapaxes(0, 1)
     chosen = [name for name in names if name == headline(names) or name in (output.curves or ())]
-    return Sample(
+    return SeedBlock(
         first_seed=first_seed,
         engine=engine.name,
         device=engine.device,
@@ -86,14 +86,16 @@ def _moments(curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return curve[:, 0] + total / seeds, np.einsum("cs,cs->c", offsets, offsets) - total**2 / seeds
 
 
-def combine(samples: list[Sample], output: Output, allowance: Allowance) -> Outcome:
+def combine(
+    samples: list[SeedBlock], output: ResultOptions, allowance: Allowance
+) -> PointStatistics:
     samples = sorted(samples, key=lambda sample: sample.first_seed)
     first, seeds = samples[0], sum(len(sample.seeds) for sample in samples)
     mean = first.mean + sum(len(s.seeds) * (s.mean - first.mean) for s in samples) / seeds
     squares = sum(s.squares + len(s.seeds) * (s.mean - mean) ** 2 for s in samples)
     curves = {name: np.concatenate([s.curves[name] for s in samples], -1) for name in first.curves}
     stored = [name for name in output.curves or [headline(first.names)] if name in curves]
-    return Outcome(
+    return PointStatistics(
         engine=", ".join(sorted({sample.engine for sample in samples})),
         device=", ".join(sorted({sample.device for sample in samples})),
         names=first.names,
@@ -107,7 +109,7 @@ def combine(samples: list[Sample], output: Output, allowance: Allowance) -> Outc
         critical={
             name: simultaneous_critical(curve, output.confidence) for name, curve in curves.items()
         },
-        portrait=first.portrait,
+        partition_table=first.partition_table,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acap_jax.core.protocol import Tree
+from acap_jax.core.protocol import PyTree
 from acap_jax.engines import hardware
 from acap_jax.engines.fused.kernel import Kernel, Workspace
 from acap_jax.engines.fused.targets import Cuda, Target
@@ -61,5 +61,5 @@ class FusedSession:
         self._workspace.launch()
         return Report(*self._workspace.read(self._kernel.results))
 
-    def state(self, replicas: Sequence[int] | None = None) -> Tree:
+    def state(self, replicas: Sequence[int] | None = None) -> PyTree:
         return self._workspace.read(self._kernel.state, replicas)

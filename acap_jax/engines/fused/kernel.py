@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from acap_jax.core.protocol import Tree
+from acap_jax.core.protocol import PyTree
 from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame, UnsupportedStep, write_back
 from acap_jax.engines.fused.rules import RULES
@@ -28,12 +28,17 @@ class Kernel:
     """
 
     def __init__(
-        self, function: Callable[..., Any], shared: Tree, own: Tree, state: Tree, target: Target
+        self,
+        function: Callable[..., Any],
+        shared: PyTree,
+        own: PyTree,
+        state: PyTree,
+        target: Target,
     ) -> None:
         jaxpr, (_, results) = jax.make_jaxpr(function, return_shape=True)(shared, own, state)
         code, self.target = Code(), target
 
-        def allocate(tree: Tree, is_shared: bool) -> Tree:
+        def allocate(tree: PyTree, is_shared: bool) -> PyTree:
             def memory(leaf: Any) -> Memory:
                 kind = kind_of(jax.dtypes.canonicalize_dtype(leaf.dtype, allow_extended_dtype=True))
                 return Memory(code, leaf.shape, kind, code.allocate(leaf.size, is_shared))
@@ -106,7 +111,7 @@ class Workspace:
             2, 0, 1
         )
 
-    def write(self, memories: Tree, values: Tree) -> None:
+    def write(self, memories: PyTree, values: PyTree) -> None:
         for memory, value in zip(jax.tree.leaves(memories), jax.tree.leaves(values), strict=True):
             value = np.asarray(value, DTYPES[memory.kind])
             if memory.buffer.shared:
@@ -118,7 +123,7 @@ class Workspace:
                     by_lane.reshape(memory.size, self._groups, self._lanes)
                 )
 
-    def read(self, memories: Tree, replicas: Sequence[int] | None = None) -> Tree:
+    def read(self, memories: PyTree, replicas: Sequence[int] | None = None) -> PyTree:
         def array(memory: Memory) -> np.ndarray:
             view, lanes = self._view(memory), self._lane_of_replica
             if replicas is None:

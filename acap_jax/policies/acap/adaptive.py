@@ -10,10 +10,10 @@ import numpy as np
 
 from acap_jax import theory
 from acap_jax.core.errors import InputError
-from acap_jax.core.protocol import Policy, Problem, Traffic, Tree, as_arrays
+from acap_jax.core.protocol import Policy, Problem, PyTree, Traffic, as_arrays
 from acap_jax.core.settings import (
+    INSIDE_ZERO_TO_ONE,
     NOT_NEGATIVE,
-    OPEN_UNIT,
     POSITIVE,
     parameter,
     structural,
@@ -78,12 +78,12 @@ class Adaptive(Phased):
             )
         return dataclasses.replace(self, space=partition.Tree(groups, 1 << depth))
 
-    def portrait(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
+    def partition_table(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
         if self.space.width > 1 or not isinstance(self.space, partition.Tree):
             return None
         return active_cubes(self.space, state, cost[0], problem.first_classifiers)
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         lifetimes = [sizing.lifetime(self.A, self.p, level) for level in range(self.depth + 1)]
         scalars = as_arrays({"z": self.z, "scale": self.scale, "inherit": self.inherit})
         return scalars | {"lifetimes": np.array(lifetimes, np.int32)}
@@ -132,7 +132,7 @@ class CLUP(Phased):
     how_to_shrink: ClassVar[str] = "choose fewer policy.types"
 
     alpha: float = parameter(1.0, POSITIVE)
-    z: float = parameter(None, OPEN_UNIT)
+    z: float = parameter(None, INSIDE_ZERO_TO_ONE)
     types: int | Sequence[int] | None = structural(None, TYPES)
 
     def fitted(self, problem: Problem, traffic: Traffic) -> Policy:

@@ -13,11 +13,11 @@ from jax import Array
 
 from acap_jax.core import tally
 from acap_jax.core.arms import best_of, entry, pick
-from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Policy, Problem, Tree
+from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Policy, Problem, PyTree
 from acap_jax.core.settings import (
     FLAG,
+    INSIDE_ZERO_TO_ONE,
     NOT_NEGATIVE,
-    OPEN_UNIT,
     derived,
     one_of,
     parameter,
@@ -37,7 +37,7 @@ class Receipt(NamedTuple):
 class Phased(Policy):
     """An arm is explored while its count is at most scale t^z ln t in any of the item's cubes."""
 
-    z: float = parameter(0.125, OPEN_UNIT)
+    z: float = parameter(0.125, INSIDE_ZERO_TO_ONE)
     scale: float = parameter(0.3, NOT_NEGATIVE)
     learn_from: str = structural("all", one_of("all", "explorations"))
     combine: str = structural("max", one_of("max", "mean"))
@@ -45,7 +45,7 @@ class Phased(Policy):
     space: Grid = derived(None)
     inherits: bool = derived(False)
 
-    def init(self, params: Tree, problem: Problem) -> Any:
+    def init(self, params: PyTree, problem: Problem) -> Any:
         learnt = tables.empty(self.space, problem)
         return State(
             partition=self.space.empty(problem.learners),
@@ -55,7 +55,7 @@ class Phased(Policy):
         )
 
     def select(
-        self, params: Tree, state: Any, observation: Observation, key: Array
+        self, params: PyTree, state: Any, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         network = observation.problem
         learner, places = jnp.arange(network.learners, dtype=np.int32), int(network.shares.max())
@@ -131,7 +131,7 @@ class Phased(Policy):
         explores = unexplored.any(axis=1)
         return pick(jnp.where(explores[:, None], unexplored, best), draw), explores
 
-    def update(self, params: Tree, state: Any, receipt: Any, feedback: Feedback) -> Any:
+    def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> Any:
         location, decision = receipt
         explorations_only = self.learn_from == "explorations"
         learnt = tables.learn(
@@ -150,7 +150,7 @@ class Phased(Policy):
             )
         return state
 
-    def summary(self, params: Tree, state: Any) -> dict[str, Array]:
+    def summary(self, params: PyTree, state: Any) -> dict[str, Array]:
         audited = {"most_explorations": state.explorations.max()} if self.audit else {}
         return self.space.summary(state.partition, params) | audited
 

@@ -6,7 +6,14 @@ from typing import Any, ClassVar
 from acap_jax import theory
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Policy, Problem, Traffic
-from acap_jax.core.settings import AT_LEAST_ONE, NOT_NEGATIVE, OPEN_UNIT, POSITIVE, SLOTS, parameter
+from acap_jax.core.settings import (
+    AT_LEAST_ONE,
+    INSIDE_ZERO_TO_ONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SLOTS,
+    parameter,
+)
 from acap_jax.policies.acap.adaptive import ACAP, DCZA, Adaptive
 from acap_jax.policies.acap.window import ACAPW
 
@@ -19,7 +26,7 @@ class Prescribed(Adaptive):
 
     alpha: float = parameter(1.0, POSITIVE)
     p: float = parameter(None, POSITIVE)
-    z: float = parameter(None, OPEN_UNIT)
+    z: float = parameter(None, INSIDE_ZERO_TO_ONE)
     scale: float = parameter(1.0, NOT_NEGATIVE)
 
     def prescribed(self, problem: Problem) -> dict[str, Any]:

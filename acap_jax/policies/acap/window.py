@@ -9,7 +9,15 @@ import numpy as np
 from jax import Array
 
 from acap_jax.core.loops import when
-from acap_jax.core.protocol import Choice, Feedback, Observation, Problem, Traffic, Tree, as_arrays
+from acap_jax.core.protocol import (
+    Choice,
+    Feedback,
+    Observation,
+    Problem,
+    PyTree,
+    Traffic,
+    as_arrays,
+)
 from acap_jax.core.settings import SLOTS, parameter
 from acap_jax.policies.acap import adaptive, phases, tables
 from acap_jax.policies.cubes import Location
@@ -44,15 +52,15 @@ class ACAPW(adaptive.ACAP):
     def life(self, traffic: Traffic) -> tuple[int, int]:
         return 2 * self.half_window, self.half_window
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return super().params() | as_arrays({"half_window": self.half_window})
 
-    def init(self, params: Tree, problem: Problem) -> Any:
+    def init(self, params: PyTree, problem: Problem) -> Any:
         empty = super().init(params, problem)
         return State(empty, empty, jnp.zeros((), np.int32), super().summary(params, empty))
 
     def select(
-        self, params: Tree, state: Any, observation: Observation, key: Array
+        self, params: PyTree, state: Any, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         t = observation.t
         clock = jnp.where(state.halves < 2, t, t - state.halves * params["half_window"])
@@ -64,7 +72,7 @@ class ACAPW(adaptive.ACAP):
             t,
         )
 
-    def update(self, params: Tree, state: Any, receipt: Any, feedback: Feedback) -> Any:
+    def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> Any:
         # A late label goes to whichever of its two instances is still alive.
         is_fresh = state.halves == receipt.halves
         still_acts = jnp.maximum(state.halves, 1) == jnp.maximum(receipt.halves, 1)
@@ -89,7 +97,7 @@ class ACAPW(adaptive.ACAP):
         ends = feedback.arrived.any() & (receipt.t - state.halves * half_window == half_window)
         return when(ends, lambda state: self._next_half(params, state), state)
 
-    def _next_half(self, params: Tree, state: State) -> State:
+    def _next_half(self, params: PyTree, state: State) -> State:
         def successor(acting: Array, listening: Array) -> Array:
             return jnp.where(state.halves == 0, acting, listening)
 
@@ -100,8 +108,8 @@ class ACAPW(adaptive.ACAP):
             record=self.summary(params, state),
         )
 
-    def portrait(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
-        return super().portrait(state.acting, problem, cost)
+    def partition_table(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
+        return super().partition_table(state.acting, problem, cost)
 
-    def summary(self, params: Tree, state: Any) -> dict[str, Array]:
+    def summary(self, params: PyTree, state: Any) -> dict[str, Array]:
         return dict(jax.tree.map(jnp.maximum, super().summary(params, state.acting), state.record))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, Tree
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
 from acap_jax.core.settings import NOT_NEGATIVE, parameter, structural, whole
 from acap_jax.policies.cubes import slice_of
 
@@ -32,7 +32,7 @@ class Additive(Policy):
     levels: int = structural(5, whole(1, 12))
     spread: float = parameter(0.5, NOT_NEGATIVE)
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         # Rows are numbered as in a heap for each type; the first type's row 0 is the bias.
         level = np.log2(np.maximum(2, np.arange(2 << self.levels))).astype(int)
         variance = np.tile(0.5 ** (level - 1), problem.context_types)
@@ -42,7 +42,7 @@ class Additive(Policy):
         )
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Receipt]:
         learners, types = observation.context.shape
         leaf = (1 << self.levels) + slice_of(observation.context, 1 << self.levels)
@@ -56,7 +56,7 @@ class Additive(Policy):
         classifier = jnp.argmin(error + observation.cost, axis=1).astype(np.int32)
         return Choice(classifier), Receipt(terms, classifier)
 
-    def update(self, params: Tree, state: Array, receipt: Receipt, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: Receipt, feedback: Feedback) -> Array:
         place = np.arange(len(state))[:, None], receipt.terms, receipt.classifier[:, None]
         old = state[place]
         mean, variance = old[..., 0], old[..., 1]

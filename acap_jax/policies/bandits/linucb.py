@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from acap_jax.core.arms import best_of, entry, one_hot
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, Tree
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
 from acap_jax.core.settings import NOT_NEGATIVE, number, parameter
 
 
@@ -30,7 +30,7 @@ class LinUCB(Policy):
     bonus: float = parameter(1.0, NOT_NEGATIVE)
     ridge: float = parameter(1.0, number("a number, 0.001 or more", lambda ridge: ridge >= 1e-3))
 
-    def init(self, params: Tree, problem: Problem) -> State:
+    def init(self, params: PyTree, problem: Problem) -> State:
         n = problem.context_types + 1
         eye = jnp.broadcast_to(
             jnp.eye(n, n + 1, dtype=np.float32), (problem.learners, problem.classifiers, n, n + 1)
@@ -38,7 +38,7 @@ class LinUCB(Policy):
         return State(eye * params["ridge"], jnp.zeros_like(eye), eye / params["ridge"])
 
     def select(
-        self, params: Tree, state: State, observation: Observation, key: Array
+        self, params: PyTree, state: State, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         x = jnp.pad(observation.context, ((0, 0), (0, 1)), constant_values=1)
         projected = _weighted_sum(x[:, None, None], state.solved.mT)
@@ -47,7 +47,7 @@ class LinUCB(Policy):
         classifier = jnp.argmax(best_of(index), axis=1).astype(np.int32)
         return Choice(classifier), (x, classifier)
 
-    def update(self, params: Tree, state: State, receipt: Any, feedback: Feedback) -> State:
+    def update(self, params: PyTree, state: State, receipt: Any, feedback: Feedback) -> State:
         """It solves afresh each time: rank-one updates of the inverse drift in float32."""
         x, place = receipt[0], (np.arange(len(receipt[0])), receipt[1])
         old = State(*(table[place] for table in state))

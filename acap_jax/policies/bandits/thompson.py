@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.core.protocol import Choice, Observation, Tree
+from acap_jax.core.protocol import Choice, Observation, PyTree
 from acap_jax.policies.bandits.ucb import UCB1
 
 
@@ -19,7 +19,7 @@ class Thompson(UCB1):
     name: ClassVar[str] = "thompson"
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
         count, right = state[..., 0], state[..., 1]
         accuracy = beta(key, (1 + right).astype(np.float32), (1 + count - right).astype(np.float32))

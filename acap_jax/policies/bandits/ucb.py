@@ -13,7 +13,7 @@ from jax import Array
 
 from acap_jax.core import tally
 from acap_jax.core.arms import best_of, one_hot
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, Traffic, Tree
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree, Traffic
 from acap_jax.core.settings import derived, structural, whole
 from acap_jax.policies.cubes import TYPES, Grid, chosen_types
 
@@ -39,16 +39,16 @@ class UCB1(Policy):
 
     name: ClassVar[str] = "ucb1"
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return tally.empty(problem.learners, problem.classifiers)
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
         classifier = most_promising(state, observation.cost)
         return Choice(classifier), classifier
 
-    def update(self, params: Tree, state: Array, receipt: Array, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: Array, feedback: Feedback) -> Array:
         return state + outcome(receipt, feedback, state.shape[1])
 
 
@@ -67,17 +67,17 @@ class BinnedUCB(Policy):
         grid = Grid((chosen_types(self.types, problem),), self.bins)
         return dataclasses.replace(self, grid=grid.within_limit(self))
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return tally.empty(problem.learners, self.grid.cubes, problem.classifiers)
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         cell = self.grid.locate(None, observation.context).leaf[:, 0]
         classifier = most_promising(state[np.arange(len(cell)), cell], observation.cost)
         return Choice(classifier), (cell, classifier)
 
-    def update(self, params: Tree, state: Array, receipt: Any, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
         sample = tally.sample(feedback.labelled, feedback.correct)
         return state.at[np.arange(len(state)), *receipt].add(sample)
 
@@ -97,7 +97,7 @@ class SlidingUCB(Policy):
 
     window: int = structural(2000, whole(1, 10_000_000))
 
-    def init(self, params: Tree, problem: Problem) -> Window:
+    def init(self, params: PyTree, problem: Problem) -> Window:
         ring = jnp.full((problem.learners, self.window + 1), -1, np.int32)
         return Window(
             tally.empty(problem.learners, problem.classifiers),
@@ -106,12 +106,12 @@ class SlidingUCB(Policy):
         )
 
     def select(
-        self, params: Tree, state: Window, observation: Observation, key: Array
+        self, params: PyTree, state: Window, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
         classifier = most_promising(state.tallies, observation.cost)
         return Choice(classifier), classifier
 
-    def update(self, params: Tree, state: Window, receipt: Array, feedback: Feedback) -> Window:
+    def update(self, params: PyTree, state: Window, receipt: Array, feedback: Feedback) -> Window:
         learner, classifiers = np.arange(len(receipt)), state.tallies.shape[1]
         # The ring is written before it is read, or XLA would copy it in every slot.
         ring = state.ring.at[learner, state.free].set(

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, Tree
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,15 +16,15 @@ class Uniform(Policy):
 
     name: ClassVar[str] = "random"
 
-    def init(self, params: Tree, problem: Problem) -> None:
+    def init(self, params: PyTree, problem: Problem) -> None:
         return None
 
     def select(
-        self, params: Tree, state: None, observation: Observation, key: Array
+        self, params: PyTree, state: None, observation: Observation, key: Array
     ) -> tuple[Choice, None]:
         learners, classifiers = observation.cost.shape
         draw = jax.random.uniform(key, (learners,), np.float32)
         return Choice((draw * classifiers).astype(np.int32)), None
 
-    def update(self, params: Tree, state: None, receipt: None, feedback: Feedback) -> None:
+    def update(self, params: PyTree, state: None, receipt: None, feedback: Feedback) -> None:
         return None

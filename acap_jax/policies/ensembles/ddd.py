@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from acap_jax.core.protocol import Choice, Feedback, Observation, Problem, Tree
-from acap_jax.core.settings import OPEN_UNIT, POSITIVE, UNIT, parameter
+from acap_jax.core.protocol import Choice, Feedback, Observation, Problem, PyTree
+from acap_jax.core.settings import INSIDE_ZERO_TO_ONE, POSITIVE, ZERO_TO_ONE, parameter
 from acap_jax.policies.ensembles.retraining import Retraining
 from acap_jax.policies.ensembles.voting import vote
 
@@ -55,13 +55,13 @@ class DDD(Retraining):
 
     name: ClassVar[str] = "ddd"
 
-    diversity: float = parameter(0.1, UNIT)
+    diversity: float = parameter(0.1, ZERO_TO_ONE)
     """The Poisson mean of the high-diversity ensemble; the others have 1."""
-    drift_level: float = parameter(0.9, OPEN_UNIT)
+    drift_level: float = parameter(0.9, INSIDE_ZERO_TO_ONE)
     old_weight: float = parameter(1.0, POSITIVE)
     step: float = parameter(0.5, POSITIVE)
 
-    def init(self, params: Tree, problem: Problem) -> State:
+    def init(self, params: PyTree, problem: Problem) -> State:
         pool = jnp.stack([params["pool"], jnp.zeros_like(params["pool"])], axis=-1)
         detector = Detector(*jnp.zeros(5, np.float32))
         return State(
@@ -73,7 +73,7 @@ class DDD(Retraining):
         )
 
     def select(
-        self, params: Tree, state: State, observation: Observation, key: Array
+        self, params: PyTree, state: State, observation: Observation, key: Array
     ) -> tuple[Choice, Receipt]:
         assert observation.features is not None
         inputs, size = jnp.append(observation.features[0], np.float32(1)), state.members.shape[1]
@@ -86,7 +86,7 @@ class DDD(Retraining):
         draws = jax.random.uniform(key, (4, size), np.float32)
         return Choice(label=label[None], calls=calls[None]), Receipt(inputs, labels, draws)
 
-    def update(self, params: Tree, state: State, receipt: Receipt, feedback: Feedback) -> Any:
+    def update(self, params: PyTree, state: State, receipt: Receipt, feedback: Feedback) -> Any:
         assert feedback.label is not None
         is_right = receipt.labels == feedback.label[0]
         new = state._replace(right=state.right + is_right.astype(np.int32), items=state.items + 1)

@@ -15,7 +15,7 @@ from acap_jax.core.protocol import (
     Policy,
     Pool,
     Problem,
-    Tree,
+    PyTree,
     as_arrays,
 )
 
@@ -26,23 +26,23 @@ class PreviousLabel(Policy):
 
     name: ClassVar[str] = "previous_label"
     needs: ClassVar[frozenset[str]] = frozenset({"label"})
-    likes: ClassVar[frozenset[str]] = frozenset({"pool"})
+    may_use: ClassVar[frozenset[str]] = frozenset({"pool"})
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return as_arrays({"first": 0})
 
-    def pretrained(self, pool: Pool) -> Tree:
+    def pretrained(self, pool: Pool) -> PyTree:
         return as_arrays({"first": pool.last_label})
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return jnp.full(problem.learners, params["first"])
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, None]:
         return Choice(label=state), None
 
-    def update(self, params: Tree, state: Array, receipt: None, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: None, feedback: Feedback) -> Array:
         assert feedback.label is not None
         return jnp.where(feedback.labelled, feedback.label, state)
 
@@ -54,15 +54,15 @@ class MajorityClass(Policy):
     name: ClassVar[str] = "majority_class"
     needs: ClassVar[frozenset[str]] = frozenset({"label"})
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return jnp.zeros((problem.learners, problem.classes), np.int32)
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, None]:
         return Choice(label=jnp.argmax(state, axis=1).astype(np.int32)), None
 
-    def update(self, params: Tree, state: Array, receipt: None, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: None, feedback: Feedback) -> Array:
         assert feedback.label is not None
         return state + (
             one_hot(feedback.label, state.shape[1]) & feedback.labelled[:, None]

@@ -19,8 +19,8 @@ from acap_jax.core.protocol import (
     Policy,
     Pool,
     Problem,
+    PyTree,
     Traffic,
-    Tree,
     as_arrays,
 )
 from acap_jax.core.settings import structural, whole
@@ -38,7 +38,7 @@ class Retraining(Policy):
             raise InputError(f"policy={self.name} is one central ensemble: set learners=1")
         return self
 
-    def pretrained(self, pool: Pool) -> Tree:
+    def pretrained(self, pool: Pool) -> PyTree:
         return self.params() | as_arrays({"pool": pool.weights})
 
 
@@ -64,13 +64,13 @@ class ByBlocks(Retraining):
     @abstractmethod
     def renewed(self, members: Array, features: Array, labels: Array) -> Ensemble: ...
 
-    def init(self, params: Tree, problem: Problem) -> State:
+    def init(self, params: PyTree, problem: Problem) -> State:
         ensemble = Ensemble(jnp.asarray(params["pool"]), jnp.ones(problem.classifiers, np.float32))
         features = jnp.zeros((self.block, problem.features), np.float32)
         return State(ensemble, features, features[:, 0], jnp.zeros((), np.int32))
 
     def select(
-        self, params: Tree, state: State, observation: Observation, key: Array
+        self, params: PyTree, state: State, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
         assert observation.features is not None
         members, votes = state.ensemble
@@ -79,7 +79,7 @@ class ByBlocks(Retraining):
             0
         ]
 
-    def update(self, params: Tree, state: State, receipt: Array, feedback: Feedback) -> State:
+    def update(self, params: PyTree, state: State, receipt: Array, feedback: Feedback) -> State:
         assert feedback.label is not None
         # An item without a label is overwritten by the next.
         features = state.features.at[state.filled].set(receipt)

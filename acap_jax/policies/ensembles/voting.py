@@ -16,11 +16,11 @@ from acap_jax.core.protocol import (
     Policy,
     Pool,
     Problem,
+    PyTree,
     Traffic,
-    Tree,
     as_arrays,
 )
-from acap_jax.core.settings import OPEN_UNIT, UNIT, derived, parameter, whole
+from acap_jax.core.settings import INSIDE_ZERO_TO_ONE, ZERO_TO_ONE, derived, parameter, whole
 
 LEAST_ERROR = 1e-4
 """Keeps a boosting weight finite where a classifier is always right."""
@@ -45,24 +45,24 @@ class Majority(Policy):
     def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
         return dataclasses.replace(self, classes=problem.classes)
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return jnp.ones((problem.learners, problem.classifiers), np.float32)
 
-    def weights(self, params: Tree, state: Array) -> Array:
+    def weights(self, params: PyTree, state: Array) -> Array:
         return state
 
-    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+    def learn(self, params: PyTree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
         return state
 
     def select(
-        self, params: Tree, state: Array, observation: Observation, key: Array
+        self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
         assert observation.predictions is not None
         return Choice(
             label=vote(self.weights(params, state), observation.predictions, self.classes)
         ), observation.predictions
 
-    def update(self, params: Tree, state: Array, receipt: Array, feedback: Feedback) -> Array:
+    def update(self, params: PyTree, state: Array, receipt: Array, feedback: Feedback) -> Array:
         assert feedback.label is not None
         learnt = self.learn(
             params, state, receipt != feedback.label[:, None], ~feedback.correct[:, None]
@@ -79,20 +79,20 @@ class WeightedMajority(Majority):
 
     name: ClassVar[str] = "weighted_majority"
 
-    beta: float = parameter(0.5, OPEN_UNIT)
+    beta: float = parameter(0.5, INSIDE_ZERO_TO_ONE)
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return as_arrays({"penalty": -np.log(self.beta)})
 
-    def init(self, params: Tree, problem: Problem) -> Array:
+    def init(self, params: PyTree, problem: Problem) -> Array:
         return jnp.zeros((problem.learners, problem.classifiers), np.int32)
 
-    def weights(self, params: Tree, state: Array) -> Array:
+    def weights(self, params: PyTree, state: Array) -> Array:
         return jnp.exp(
             params["penalty"] * (state.min(axis=1, keepdims=True) - state).astype(np.float32)
         )
 
-    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+    def learn(self, params: PyTree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
         return state + (wrong & vote_was_wrong).astype(np.int32)
 
 
@@ -102,7 +102,7 @@ class Blum(WeightedMajority):
 
     name: ClassVar[str] = "blum"
 
-    def params(self) -> Tree:
+    def params(self) -> PyTree:
         return as_arrays({"penalty": np.log(1.5 / self.beta)})
 
 
@@ -112,10 +112,10 @@ class TrackExpert(Majority):
 
     name: ClassVar[str] = "track_expert"
 
-    beta: float = parameter(0.5, OPEN_UNIT)
-    share: float = parameter(0.01, UNIT)
+    beta: float = parameter(0.5, INSIDE_ZERO_TO_ONE)
+    share: float = parameter(0.01, ZERO_TO_ONE)
 
-    def learn(self, params: Tree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
+    def learn(self, params: PyTree, state: Array, wrong: Array, vote_was_wrong: Array) -> Array:
         weights = jnp.where(wrong, params["beta"] * state, state)
         weights /= weights.sum(axis=1, keepdims=True)
         return weights + params["share"] * ((1 - weights) / max(1, state.shape[1] - 1) - weights)
@@ -130,7 +130,7 @@ class Adaboost(Majority):
 
     rounds: int = parameter(50, whole(1, 10_000))
 
-    def pretrained(self, pool: Pool) -> Tree:
+    def pretrained(self, pool: Pool) -> PyTree:
         if not len(pool.boosting_correct):
             raise InputError(
                 "adaboost learns its weights on the boosting block: raise env.boosting_rows"
@@ -148,7 +148,7 @@ class Adaboost(Majority):
             importance /= importance.sum()
         return as_arrays({"votes": votes})
 
-    def weights(self, params: Tree, state: Array) -> Array:
+    def weights(self, params: PyTree, state: Array) -> Array:
         return state * params["votes"]
 
 
