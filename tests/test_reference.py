@@ -8,7 +8,7 @@ from helpers import Edges, fitted, history
 
 from acap_jax import ACAP, ACAPW, CLUP, DCZA, Costs, Tent
 from acap_jax.core.randomness import DrawsFor, slot_key
-from acap_jax.policies.acap import partition
+from acap_jax.policies import cubes
 
 QUICK = {"A": 2, "p": 1.5, "z": 0.2, "scale": 0.05}
 UNEVEN_COSTS = Costs(classifier=[0, 0.05, 0.1, 0, 0.2, 0, 0.03], peer=[0.02, 0.1, 0])
@@ -89,4 +89,4 @@ def test_same_action_in_every_slot(case):
 
 def test_intervals_are_closed_on_the_right():
     contexts = np.array([0, 0.25, np.nextafter(np.float32(0.25), 1), 0.5, 0.75, 1], np.float32)
-    assert partition.slice_of(contexts, 4).tolist() == [0, 0, 1, 1, 2, 3]
+    assert cubes.slice_of(contexts, 4).tolist() == [0, 0, 1, 1, 2, 3]
