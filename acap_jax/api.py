@@ -2,18 +2,31 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
+from acap_jax.analysis.naming import nan_notices
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Policy
+from acap_jax.core.settings import NOT_NEGATIVE
 from acap_jax.experiment.plan import Costs, Point, Run
 from acap_jax.results.options import ResultOptions
 from acap_jax.runner.assemble import assemble
-from acap_jax.runner.grid import check_keys, keys_of
+from acap_jax.runner.execution import simulate
+from acap_jax.runner.folder import Folder, holding
+from acap_jax.runner.grid import MAX_POINTS, check_keys, keys_of, refuse_large
+from acap_jax.runner.resume import SAVE_EVERY, SavedWork
 from acap_jax.runner.simulation import Simulation
+
+if TYPE_CHECKING:
+    from acap_jax.analysis.outputs import Drawing
+
+log = logging.getLogger("acap_jax")
 
 
 class SweepFailed(RuntimeError):
@@ -34,38 +47,86 @@ def run(
     *,
     costs: Costs | None = None,
     progress: bool = False,
+    folder: str | Path | None = None,
+    save_every: float = SAVE_EVERY,
     **settings: Any,
 ) -> xr.Dataset:
     """Run every policy on every environment at every point of the grid.
 
     The grid's keys are those of the command line, such as "policy.z". `settings` takes its other
     top-level keys: horizon, learners, first_seed, engine, checkpoints, confidence, curves and
-    curve_megabytes.
+    curve_megabytes. With a `folder`, the run saves, resumes and grows there as the command does.
 
     >>> from acap_jax import ACAP, UCB1, Tent
     >>> found = run([ACAP(), UCB1()], Tent(), {"policy.z": [0.1, 0.2]}, seeds=8, horizon=100)
     >>> found["policy"].values.tolist(), found["regret"].shape
     (['acap', 'acap', 'ucb1'], (3, 8))
     """
-    output = ResultOptions(
-        **{key: settings.pop(key) for key in ResultOptions.names() if key in settings}
-    )
-    check_keys(settings, Run.names() + ResultOptions.names())
-    pairs = list(itertools.product(_several(policy, Policy), _several(env, Environment)))
-    axes = {key: _axis(key, values) for key, values in (grid or {}).items()}
-    check_keys(axes, (key for pair in pairs for key in keys_of(type(pair[0]), type(pair[1]))))
-    points = []
-    for one_policy, one_env in pairs:
-        parts = one_policy, one_env, Run(seeds=seeds, **settings), costs or Costs()
-        own_axes = [key for key in axes if key in keys_of(type(one_policy), type(one_env))]
-        for values in itertools.product(*(axes[key] for key in own_axes)):
-            changes = dict(zip(own_axes, values, strict=True))
-            points.append(Point(*(_changed(part, changes) for part in parts)))
-    simulation = Simulation(points, output)
-    found = assemble(simulation, simulation.run(progress))
-    if simulation.failures:
-        raise SweepFailed(found) from next(iter(simulation.failures.values()))
+    names = [key for key in ResultOptions.names() if key in settings]
+    options = ResultOptions(**{key: settings.pop(key) for key in names})
+    check_keys(settings, [*Run.names(), *ResultOptions.names(), "folder", "save_every"])
+    save_every = NOT_NEGATIVE.apply("save_every", save_every)
+    points = _points(policy, env, grid or {}, Run(seeds=seeds, **settings), costs or Costs())
+    simulation = Simulation.of(points, options)
+    if folder is None:
+        failures = simulate(simulation, saved := SavedWork(simulation), progress=progress)
+        found = assemble(simulation, {key: [b] for key, b in saved.finished.items()}, failures)
+        _warn_of_nan(found)
+        cause = next(iter(failures.values()), None)
+    else:
+        from acap_jax.analysis.outputs import Drawing  # it loads matplotlib
+
+        with holding(path := Path(folder).expanduser()):
+            own = Folder.of(path, simulation, save_every, "make the same call again")
+            drawing = drawing_for(own, Drawing(Drawing.of(own.earlier).plot))
+            found, cause = own.run(drawing.as_attributes(), progress), None
+            publish(found, path, drawing)
+    if "failures" in found.attrs:
+        raise SweepFailed(found) from cause
     return found
+
+
+def drawing_for(folder: Folder, asked: "Drawing") -> "Drawing":
+    """Checks a study's needs. A folder keeps its study, whose files would otherwise go stale."""
+    from acap_jax.analysis.studies import Outline, check_needs
+
+    simulation, study = folder.simulation, asked.study or asked.of(folder.earlier).study
+    if study:
+        points = [
+            Outline(task.point.coordinates(), group.metric_names)
+            for group in simulation.groups
+            for task in group.tasks
+        ]
+        check_needs(study, points, simulation.options.curves)
+    return dataclasses.replace(asked, study=study)
+
+
+def publish(found: xr.Dataset, folder: Path, drawing: "Drawing") -> str:
+    from acap_jax.analysis.outputs import write_outputs
+
+    _warn_of_nan(found)
+    return write_outputs(found, folder, drawing)
+
+
+def _warn_of_nan(found: xr.Dataset) -> None:
+    for notice in nan_notices(found):
+        log.warning(notice)
+
+
+def _points(policy: Any, env: Any, grid: Mapping[str, Any], run: Run, costs: Costs) -> list[Point]:
+    pairs = list(itertools.product(_several(policy, Policy), _several(env, Environment)))
+    axes = {key: _axis(key, values) for key, values in grid.items()}
+    keys = [keys_of(type(one_policy), type(one_env)) for one_policy, one_env in pairs]
+    check_keys(axes, itertools.chain(*keys))
+    own_axes = [{key: axis for key, axis in axes.items() if key in own} for own in keys]
+    refuse_large(sum(math.prod(map(len, own.values())) for own in own_axes))
+    return [
+        Point(
+            *(_changed(part, dict(zip(own, values, strict=True))) for part in (*pair, run, costs))
+        )
+        for pair, own in zip(pairs, own_axes, strict=True)
+        for values in itertools.product(*own.values())
+    ]
 
 
 def _several(given: Any, kind: type) -> list[Any]:
@@ -79,9 +140,10 @@ def _several(given: Any, kind: type) -> list[Any]:
 
 
 def _axis(key: str, values: Any) -> list[Any]:
-    listed = (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    )
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    refuse_large(len(values) if isinstance(values, Sized) else 0)
+    listed = list(itertools.islice(values, MAX_POINTS + 1))
     if not listed:
         raise InputError(f"the grid has no values for {key}: give at least one")
     return listed

@@ -8,8 +8,10 @@ import jax
 import numpy as np
 
 from acap_jax.core.errors import InputError
+from acap_jax.core.precision import single_precision
 from acap_jax.core.protocol import Environment, Feedback, Policy
 from acap_jax.core.settings import Settings
+from acap_jax.engines.devices import Unavailable
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.lowering import UnsupportedStep
@@ -17,12 +19,11 @@ from acap_jax.engines.program import Program
 from acap_jax.environments.tent import Tent
 from acap_jax.experiment import plan
 from acap_jax.experiment.contract import SEED, refuse_mistakes
-from acap_jax.experiment.counters import FAULTS
 from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.experiment.watch import HAS_NAN, WORST, Watched
 
-TRIAL_SLOTS = 200
 
-
+@single_precision()
 def check(policy: Policy, env: Environment | None = None, learners: int = 1) -> list[str]:
     """A sentence for each mistake or missed chance; an empty list if there is none.
 
@@ -49,33 +50,35 @@ def _recompiling(part: Settings) -> Iterator[str]:
 
 
 def _in_a_trial(point: Point) -> Iterator[str]:
-    model = point.structure
+    model, horizon = Watched(point.structure), point.run.horizon
 
     @jax.jit
     def trial(params: Any) -> tuple[Any, Any, Any]:
-        slots = jax.numpy.arange(1, min(TRIAL_SLOTS, point.run.horizon) + 1, dtype=np.int32)
-        state, counters = jax.lax.scan(
-            lambda s, t: model.slot(params, SEED, s, t), model.init(params), slots
+        state = jax.lax.fori_loop(
+            1, horizon + 1, lambda t, s: model.slot(params, SEED, s, t)[0], model.init(params)
         )
-        state = model.policy_state(state)
-        receipt, feedback = model.decide(params, SEED, state, slots[-1])[-2:]
+        learnt, policy = model.policy_state(state), point.structure.policy
+        receipt, feedback = point.structure.decide(params, SEED, learnt, jax.numpy.int32(horizon))[
+            -2:
+        ]
         nothing: Feedback = jax.tree.map(jax.numpy.zeros_like, feedback)
-        return counters, state, model.policy.update(params.policy, state, receipt, nothing)
+        idle = policy.update(params.policy, learnt, receipt, nothing)
+        return model.summary(params, state), learnt, idle
 
-    counters, state, idle = jax.device_get(trial(point.params))
-    if np.any(counters.get("faults", 0)):
-        yield FAULTS
-    if any(np.isnan(leaf).any() for leaf in jax.tree.leaves(state)):
-        yield f"the state holds NaN after {TRIAL_SLOTS} slots"
+    summary, state, idle = jax.device_get(trial(point.params))
+    if WORST in summary and (fault := model.fault(summary[WORST][:, None], range(1))):
+        yield fault
+    if summary.get(HAS_NAN):
+        yield f"the state holds NaN after {horizon:,} slots"
     elif not all(jax.tree.leaves(jax.tree.map(np.array_equal, state, idle))):
         yield "update changes the state though nothing has come: mask it with feedback.labelled"
 
 
 def _unfusable(point: Point) -> Iterator[str]:
-    program = Program(point.structure, [point.params])
+    program = Program.of(Watched(point.structure), [point.params])
     try:
-        FusedEngine(program, targets.cpu())
+        FusedEngine.of(program, targets.cpu())
     except UnsupportedStep as reason:
         yield f"it runs on engine=scan only, since a kernel cannot have {reason}"
-    except targets.Unavailable:
+    except Unavailable:
         return

@@ -11,6 +11,7 @@ import numpy as np
 
 from acap_jax.core import storage
 from acap_jax.core.errors import InputError
+from acap_jax.core.precision import single_precision
 from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic
 from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.core.settings import SLOTS, whole
@@ -38,6 +39,7 @@ class Live:
     2
     """
 
+    @single_precision()
     def __init__(
         self,
         policy: Policy,
@@ -92,6 +94,7 @@ class Live:
         """Whether the policy has yet to be told of the latest item, in case its label is next."""
         self._waiting: dict[int, tuple[int, Any]] = {}
 
+    @single_precision()
     def select(self, context: Any, learner: int = 0) -> Ticket:
         """`context` has a number in [0, 1] for each type."""
         learners, _, types, *_ = self._problem
@@ -124,6 +127,7 @@ class Live:
         self._tell(number, correct)
         del self._waiting[number]
 
+    @single_precision()
     def _tell(self, number: int, correct: bool | None) -> None:
         learner, receipt = self._waiting[number]
         own, is_new = (
@@ -146,6 +150,7 @@ class Live:
             jax.device_get(content | {"state": jax.tree.leaves(self.state), "waiting": waiting}),
         )
 
+    @single_precision()
     def load(self, path: str | Path) -> None:
         """Continue from a file that was saved with the same settings."""
         content = storage.read(Path(path))

@@ -19,6 +19,8 @@ from acap_jax.cli.job import keep_compilations
 from acap_jax.engines.driver import Drive
 from acap_jax.experiment.plan import Point, Run
 from acap_jax.results.options import ResultOptions
+from acap_jax.runner import execution
+from acap_jax.runner.resume import SavedWork
 from acap_jax.runner.simulation import Simulation
 
 SEEDS, HORIZON, MOST_SECONDS = 64, 4000, 1.0
@@ -27,11 +29,12 @@ SEEDS, HORIZON, MOST_SECONDS = 64, 4000, 1.0
 def speed(policy, env, engine):
     run = Run(seeds=SEEDS, horizon=HORIZON, engine=engine)
     try:
-        simulation = Simulation([Point(policy, env, run, Costs())], ResultOptions(checkpoints=4))
-        batch = simulation.batches(simulation.groups)[0]
+        simulation = Simulation.of([Point(policy, env, run, Costs())], ResultOptions(checkpoints=4))
+        seeds, saved = execution.all_seeds(simulation), SavedWork(simulation)
+        batch = execution.prepare(simulation.groups, seeds, simulation, saved, True)[0][0]
     except InputError:
         return "-"
-    drive = Drive(batch.group.engine, batch.replicas(), batch.schedule)
+    drive = Drive(batch.engine, batch.replicas(), batch.schedule)
     start = time.perf_counter()
     for _ in drive.chunks():
         if time.perf_counter() - start > MOST_SECONDS:

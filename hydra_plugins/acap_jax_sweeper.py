@@ -50,7 +50,7 @@ class BatchedSweeper(Sweeper):
         )
         grid = f"++sweep=[{','.join(quoted)}]"
         if self.jobs > 1 or not self.master.hydra.launcher._target_.endswith(".BasicLauncher"):
-            self._run_here(grid, "++share=[]")
+            self._run_here(grid, "++share=check")
             assert self.launcher is not None
             try:
                 shares = [[grid, f"++share=[{n},{self.jobs}]"] for n in range(self.jobs)]
@@ -62,7 +62,7 @@ class BatchedSweeper(Sweeper):
                     "work is kept: "
                     f"run the same command with hydra.run.dir={self.master.hydra.sweep.dir}"
                 ) from error
-        # After other jobs, this finds their work in the folder, and has only to merge it.
+            return [self._run_here(grid, "++share=merge")]
         return [self._run_here(grid)]
 
     def _run_here(self, *overrides: str) -> Any:

@@ -1,13 +1,14 @@
 import os
 import sys
 
+import jax
 import pytest
 from helpers import shared_folder
 
 from acap_jax import load_results
 from acap_jax.cli import job
 from acap_jax.cli.main import main
-from acap_jax.engines import hardware
+from acap_jax.engines import devices
 from acap_jax.engines.fused import targets
 
 
@@ -26,9 +27,30 @@ def shared():
     return shared_folder()
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not hardware.on_gpu():
-        pytest.skip("JAX sees no GPU")
+HAS_GPU = devices.on_gpu()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def the_cpu():
+    """Only tests with the marker use a GPU, whose compiler would make the others take hours."""
+    with pytest.MonkeyPatch.context() as patch:
+        if HAS_GPU:
+            patch.setattr(jax, "default_backend", lambda: backend[0])
+            patch.setenv("JAX_PLATFORMS", "cpu")
+            jax.config.update("jax_default_device", jax.devices("cpu")[0])
+        backend = ["cpu"]
+        yield backend
+
+
+@pytest.fixture(autouse=True)
+def the_gpu_if_marked(request, the_cpu, monkeypatch):
+    if request.node.get_closest_marker("gpu"):
+        if not HAS_GPU:
+            pytest.skip("JAX sees no GPU")
+        monkeypatch.delenv("JAX_PLATFORMS")
+        the_cpu[0] = "gpu"
+    yield
+    the_cpu[0] = "cpu"
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -1,4 +1,6 @@
 import dataclasses
+import itertools
+import math
 from pathlib import Path
 from typing import ClassVar
 
@@ -7,15 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from acap_jax.cli.catalogue import registered
 from acap_jax.core.protocol import Environment, Item, Problem
+from acap_jax.engines import driver
+from acap_jax.engines.program import Program
 from acap_jax.experiment import plan
+from acap_jax.experiment.counters import count
 from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.experiment.watch import Watched
+
+CHUNKS, EDGES = driver.Drive.chunks, driver.Schedule.edges
 
 
 def fitted(policy, env, costs=None, **run):
     return plan.fit([Point(policy, env, Run(**run), costs or Costs())])[0]
+
+
+def program_of(*points):
+    return Program.of(Watched(points[0].structure), [point.params for point in points])
 
 
 def history(point, seed=0):
@@ -25,8 +38,9 @@ def history(point, seed=0):
     @jax.jit
     def play(params):
         def slot(state, t):
-            state, choice, counters = model.play(params, seed, state, t)
-            return state, (*model.items(params, seed, t), choice, counters)
+            state, items, observation, choice = model.play(params, seed, state, t)
+            counters = count(point.problem, items, observation, choice)
+            return state, (items, observation.present, choice, counters)
 
         slots = jnp.arange(1, point.run.horizon + 1, dtype=np.int32)
         return jax.lax.scan(slot, model.init(params), slots)
@@ -87,3 +101,29 @@ def sample_environment(name, folder):
             test_rows=20_000,
         )
     return kind(data_dir=shared_folder() / "data") if "data_dir" in kind.names() else kind()
+
+
+def stop_after(monkeypatch, chunks, error=KeyboardInterrupt):
+    """Count the slots of the replicas that are run, and fail once, after so many chunks."""
+    slots, numbers = [], itertools.count(1)
+
+    def counted(self):
+        for taken in CHUNKS(self):
+            slots.append(taken * math.prod(self.gains.shape[2:]))
+            if next(numbers) == chunks:
+                raise error
+            yield taken
+
+    def eighths(self, done, _slots):  # so that the chunks do not depend on timing
+        return EDGES(self, done, -(-self.horizon // 8))
+
+    monkeypatch.setattr(driver.Drive, "chunks", counted)
+    monkeypatch.setattr(driver.Schedule, "edges", eighths)
+    return slots
+
+
+def assert_same_numbers(found, expected):
+    """Statistics are summed batch by batch, so only they may differ, in their last bits."""
+    exact = [name for name in expected if not name.endswith(("_mean", "_se", "_critical"))]
+    xr.testing.assert_equal(found[exact], expected[exact])
+    xr.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12)

@@ -33,6 +33,9 @@ from acap_jax import (
     parameter,
     run,
 )
+from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.results.options import ResultOptions
+from acap_jax.runner.simulation import Simulation
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "example"
 Greedy = runpy.run_path(str(EXAMPLE / "binned_greedy.py"))["BinnedGreedy"]
@@ -79,7 +82,10 @@ def selecting(classifier):
             {"select": selecting(lambda self, p: jnp.int32(0))},
             "Choice.classifier is int32[], and must be int32[1]",
         ),
-        ({"select": selecting(lambda self, p: jnp.array([8]))}, "outside 0 to K - 1"),
+        (
+            {"select": selecting(lambda self, p: jnp.array([8]))},
+            "Choice.classifier was 8 with seed 0, and must lie in [0, 7]",
+        ),
         (
             {"select": selecting(lambda self, p: jnp.array([int(self.epsilon * 2)]))},
             'as params["name"]',
@@ -126,10 +132,92 @@ class Slope(Environment):
 
 
 def test_an_own_environment_and_a_point_of_it_that_fails():
-    with pytest.raises(SweepFailed, match=r"env.reach=2.0: a context .* outside") as failure:
+    with pytest.raises(
+        SweepFailed, match=r"env.reach=2.0: Item.context was 1\.\d+ with seed 0"
+    ) as failure:
         run(Uniform(), Slope(), {"env.reach": [1, 2]}, seeds=100, horizon=400)
     found = failure.value.results.squeeze()
     assert found["regret"].mean() == pytest.approx(0.25 * 400, rel=0.02)
+
+
+class Unsure(Slope):
+    by_type = None
+
+    def draw(self, params, t, key):
+        item = super().draw(params, t, key)
+        return item._replace(one_context_accuracy=self.by_type(item.accuracy, t))
+
+
+def in_phase(number):
+    def select(self, *arguments):
+        choice, receipt = Greedy.select(self, *arguments)
+        return choice._replace(phase=jnp.full(1, number)), receipt
+
+    return variant(select=select)
+
+
+def with_accuracy(by_type):
+    return type("Mine", (Unsure,), {"by_type": staticmethod(by_type)})()
+
+
+@pytest.mark.parametrize(
+    ("policy", "env", "message"),
+    [
+        (variant(summary=lambda s, p, state: {"regret": state.sum()}), Tent(), "the key 'regret'"),
+        (variant(summary=lambda s, p, state: {"error_se": 0}), Tent(), "the key 'error_se'"),
+        (variant(summary=lambda s, p, state: {"seed": 0}), Tent(), "the key 'seed'"),
+        (in_phase(4), Tent(), r"Choice.phase was 4 with seed 0, and must lie in \[0, 3\]"),
+        (in_phase(-1), Tent(), "Choice.phase was -1"),
+        (
+            Uniform(),
+            with_accuracy(lambda accuracy, t: jnp.where(t == 17, np.nan, accuracy)),
+            "Item.one_context_accuracy was nan",
+        ),
+        (
+            Uniform(),
+            with_accuracy(lambda accuracy, t: accuracy[None]),
+            r"Item.one_context_accuracy is float32\[1, 2\], and must be float32\[2\]",
+        ),
+    ],
+)
+def test_own_code_cannot_corrupt_the_metrics(policy, env, message):
+    with pytest.raises(InputError, match=message):
+        run(policy, env, seeds=2, horizon=30)
+
+
+def test_nan_in_a_final_state_is_reported_with_its_seeds(caplog):
+    class Overflowing(Uniform):
+        def init(self, params, problem):
+            return jnp.float32(1)
+
+        def update(self, params, state, receipt, feedback):
+            grown = state * jnp.where(feedback.correct[0], 1.1, 1)
+            return grown + (grown - grown)
+
+    found = run(Overflowing(), Tent(), seeds=40, horizon=1250)
+    # 1.1^n overflows at n = 931.
+    overflows = np.rint(1250 * (1 - found["error"])) >= 931
+    np.testing.assert_array_equal(found["nan_in_state"], overflows)
+    assert 0 < overflows.sum() < 40
+    assert f"holds NaN in {int(overflows.sum())} of 40 seeds" in caplog.text
+    assert "holds NaN" in check(Overflowing())[0]
+
+
+def test_products_are_float32_and_x64_in_the_users_program_changes_nothing():
+    class Multiplying(Uniform):
+        def select(self, params, state, observation, key):
+            return Choice(jnp.argmax(observation.context @ np.eye(3), axis=1)), None
+
+    point = Point(Multiplying(), Tent(), Run(), Costs())
+    (group,) = Simulation.of([point], ResultOptions()).groups
+    assert "Precision.HIGHEST" in str(group.program.traces[1])
+    for engine in ("scan", "fused"):
+        expected = run(Greedy(), Tent(), seeds=2, horizon=100, engine=engine)
+        jax.config.update("jax_enable_x64", True)
+        try:
+            assert run(Greedy(), Tent(), seeds=2, horizon=100, engine=engine).identical(expected)
+        finally:
+            jax.config.update("jax_enable_x64", False)
 
 
 @pytest.fixture(scope="module")

@@ -58,7 +58,7 @@ def test_a_sweep_file_is_a_union_of_grids_that_the_command_line_overrides(acap):
 def test_finished_results_are_not_overwritten(acap, capsys):
     first = acap("policy=random seeds=2 horizon=5")
     with pytest.raises(SystemExit):
-        acap("policy=random seeds=3 horizon=5")
+        acap("policy=random seeds=3 horizon=6")
     assert "already holds results" in capsys.readouterr().err
     xr.testing.assert_identical(load_results("out"), first)
 
@@ -123,6 +123,13 @@ def test_yaml_and_python_have_the_same_defaults(file):
         ("-m policy.z=0.1,0.2 first_seed=${hydra:job.num}", "no value for each point"),
         ("curves=regert", "did you mean regret?"),
         ("policy.p=0.01 policy.A=0.01 horizon=2e9", "raise"),
+        ("-m policy.z=range(0.1,0.2,1e-10)", "1,000,000,000 points, and the limit"),
+        ("study=cooperation", "study=cooperation needs a sweep file"),
+        ("study=theorem1", "needs curves=[regret,regret_exploit]"),
+        ("study=theorem2", "needs the setting env.tau"),
+        ("study=dimension env=decoy", "needs the setting env.context_types"),
+        ("study=figure8 env=s1 policy=ucb1", "needs the metric main_context_3"),
+        ("-cn table3 env=s1 env.pool_seed=0 policy.z=0.1,0.2 -m", "and in nothing else"),
         ("env.path=a(1).csv", "env.path"),
     ],
 )
@@ -130,7 +137,7 @@ def test_bad_input_gives_one_line_before_any_simulation(
     acap, capsys, monkeypatch, tmp_path, line, message
 ):
     monkeypatch.setattr(
-        "acap_jax.runner.workers.Workers.run", lambda *_: pytest.fail("it simulated")
+        "acap_jax.runner.execution.run_batches", lambda *_: pytest.fail("it simulated")
     )
     with pytest.raises(SystemExit) as stop:
         acap(line)

@@ -6,16 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import Edges, fitted
+from helpers import Edges, fitted, program_of
 
 from acap_jax import ACAP, ACAPW, Costs, InputError, Tent, Uniform, run
 from acap_jax.core import tally
 from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem
-from acap_jax.engines import driver, hardware, scan
-from acap_jax.engines.program import Program, Replica
+from acap_jax.engines import driver, scan
+from acap_jax.engines.devices import Device
+from acap_jax.engines.program import Chunk, Replica
 from acap_jax.experiment.counters import STEPS_IN_ONE, longest_span
 from acap_jax.experiment.slot import Structure
 from acap_jax.policies.acap import depth
+from acap_jax.results.options import saved_slots
 
 
 def per_seed(results, **point):
@@ -35,16 +37,15 @@ def test_a_replica_is_the_same_alone_in_any_batch_and_under_any_chunking(monkeyp
     settings = {"learners": 2, "horizon": 1500, "costs": Costs(peer=0.05), "engine": engine}
     grid = {"policy.half_window": [299, 300], "policy.z": [0.1, 0.2], "env.alpha": [1, 0.5]}
     among_others = per_seed(run(policy, env, grid, seeds=9, **settings), point=-1)
-    monkeypatch.setattr(driver, "CHUNK_SECONDS", 1e-9)
-    monkeypatch.setattr(driver, "FIRST_CHUNK_SLOTS", 1)
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", 1e-4)
     alone = per_seed(run(policy, env, seeds=1, first_seed=6, checkpoints=37, **settings), point=0)
     xr.testing.assert_equal(alone, among_others.sel(seed=[6]))
 
 
 def test_unrolled_runs_of_slots_change_nothing():
     point = fitted(ACAP(), Tent(), horizon=100)
-    program = Program(point.structure, [point.params])
-    chunk = driver.Schedule((100,), 1000).chunk([0, 1, 9, 30, 100])
+    program = program_of(point)
+    chunk = Chunk.of([0, 1, 9, 30, 100], True)
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), program.state)
     advance = jax.jit(program.advance, static_argnames="stride")
     plain, unrolled = (
@@ -110,13 +111,13 @@ def test_totals_are_exact_past_two_to_the_24(engine):
 
 def test_the_clock_and_counters_are_exact_at_the_longest_horizon():
     point = fitted(First(), Constant(), Costs(classifier=[1, 0]), horizon=2_000_000_000)
-    program, span = Program(point.structure, [point.params]), longest_span(1)
+    program, span = program_of(point), longest_span(1)
     schedule = driver.Schedule((2_000_000_000,), span)
-    chunk = schedule.chunk(schedule.edges(2_000_000_000 - span, span))
+    chunk = Chunk.of(schedule.edges(2_000_000_000 - span, span))
     _, report = program.advance(
-        program.table, chunk, Replica(0, np.int32(0)), jnp.zeros(2, np.int32)
+        program.table, chunk, Replica(0, np.int32(0)), program.init(point.params)
     )
-    totals = program.named(np.array(report.counters[0]))
+    totals = program.counters.named(np.array(report.counters[0]))
     assert totals["regret"] == 2 * STEPS_IN_ONE * span
     assert totals["errors"] == sum(t % 3 != 0 for t in range(2_000_000_001 - span, 2_000_000_001))
 
@@ -158,7 +159,7 @@ def test_uniform_contexts_need_few_levels():
 def test_batches_shrink_to_the_memory_and_what_cannot_fit_is_refused(monkeypatch):
     settings = {"seeds": 6, "horizon": 200, "engine": "scan"}
     roomy = run(ACAP(), Tent(), **settings)
-    monkeypatch.setattr(hardware, "device_memory", lambda: 40_000)
+    monkeypatch.setattr(Device, "memory", lambda _: 200_000)
     xr.testing.assert_equal(per_seed(run(ACAP(), Tent(), **settings)), per_seed(roomy))
     with pytest.raises(InputError, match=r"would take \d.* [kM]B.*max_depth"):
         run(ACAP(p=0.3), Tent(), **settings)
@@ -169,6 +170,13 @@ def test_results_that_cannot_fit_are_refused():
         run(Uniform(), Tent(), {"env.alpha": np.linspace(0.1, 1, 500)}, seeds=10_000_000)
 
 
+def test_a_grid_past_the_limit_is_refused_before_it_is_expanded():
+    with pytest.raises(InputError, match="10,000,000,000 points"):
+        run(ACAP(), Tent(), {"first_seed": range(10**5), "horizon": range(1, 10**5 + 1)})
+    with pytest.raises(InputError, match="the limit is 1,000,000"):
+        run(ACAP(), Tent(), {"first_seed": range(10**12)})
+
+
 def test_counts_that_could_overflow_are_refused():
     with pytest.raises(InputError, match="past the limit"):
         run(ACAP(A=1e9), Tent(), learners=4, horizon=2e9)
@@ -176,7 +184,7 @@ def test_counts_that_could_overflow_are_refused():
 
 @pytest.mark.parametrize("horizon", [1, 2, 100, 20_000, 2_000_000_000])
 def test_saved_slots_suit_linear_and_log_axes(horizon):
-    slots = np.array(driver.saved_slots(horizon, 128))
+    slots = np.array(saved_slots(horizon, 128))
     assert (slots[0], slots[-1]) == (1, horizon)
     assert len(slots) <= 128
     assert (np.diff(slots) <= np.minimum(horizon / 64, 0.5 * slots[:-1]) + 1).all()

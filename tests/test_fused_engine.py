@@ -1,16 +1,14 @@
-"""The fused engine against `scan`, and how `auto` chooses between them."""
+"""The fused engine against `scan`."""
 
-import dataclasses
-import logging
 import os
+import runpy
 from concurrent.futures import ThreadPoolExecutor
-from typing import ClassVar
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import xarray as xr
-from helpers import fitted, sample_environment
+from helpers import fitted, program_of, sample_environment
 from test_fused_rules import (
     check,
     draws,
@@ -21,17 +19,17 @@ from test_fused_rules import (
     scalar_operations,
 )
 
-from acap_jax import ACAP, ACAPW, UCB1, InputError, Tent, Uniform, run
+from acap_jax import ACAP, ACAPW, Tent
 from acap_jax.cli.catalogue import registered
-from acap_jax.core.protocol import Choice
-from acap_jax.engines import driver, selection
+from acap_jax.core.precision import single_precision
+from acap_jax.engines import driver
 from acap_jax.engines.fused import scalars, targets
 from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.program import Program, Replica
 from acap_jax.engines.scan import ScanEngine
-from acap_jax.experiment.counters import IN_STEPS, STEPS_IN_ONE
-from acap_jax.experiment.slot import Structure
+from acap_jax.experiment.counters import IN_STEPS, STEPS_IN_ONE, count
+from acap_jax.experiment.watch import Watched
 
 POLICIES, ENVIRONMENTS = registered("policy"), registered("env")
 
@@ -61,24 +59,28 @@ def pairs():
                 yield pytest.param(name, env, learners, marks=marks)
 
 
-class Recorded(Structure):
+class WithActions(Watched):
     """Adds a checksum of the actions and their slots to the counters."""
 
     def slot(self, params, seed, state, t):
-        state, choice, counters = self.play(params, seed, state, t)
+        replica, items, observation, choice = self.structure.play(params, seed, state.replica, t)
+        counters = count(self.structure.problem, items, observation, choice)
         actions = choice.label if choice.classifier is None else choice.classifier
         actions += 0 if choice.calls is None else 16 * choice.calls
-        return state, counters | {"actions": actions * (1 + t % 997)}
+        return state._replace(replica=replica), counters | {"actions": actions * (1 + t % 997)}
 
 
+@single_precision()
 def disagreeing(point, target, seeds):
     """The replicas that act differently. The rest must have the same metrics."""
-    program = Program(Recorded(*point.structure), [point.params])
-    replicas = Replica(np.zeros(seeds, np.int32), np.arange(seeds, dtype=np.int32) * 7 % seeds)
+    program = Program.of(WithActions(point.structure), [point.params])
+    numbers = np.arange(seeds, dtype=np.int32)[None]
+    replicas = Replica(0 * numbers, numbers * 7 % seeds)
     schedule = driver.Schedule(tuple(range(100, point.run.horizon + 1, 100)), 100)
-    engines = FusedEngine(program, target), ScanEngine(program)
+    engines = FusedEngine.of(program, target), ScanEngine.of(program, on_gpu=False)
     fused, scan = (
-        program.named(driver.Drive(engine, replicas, schedule).totals()) for engine in engines
+        program.counters.named(driver.Drive(engine, replicas, schedule).totals())
+        for engine in engines
     )
 
     def differ(name, allowed=0):
@@ -120,17 +122,8 @@ class CudaOnCpu(targets.Cpu):
         self.layout = targets.Cuda.layout
 
     def text(self, source):
-        shims = (
-            "#include <math.h>\n#include <string.h>\n#define INLINE static inline\n#define UNROLL\n"
-            "#define __global__\n#define __launch_bounds__(x)\n#define kernel thread\n"
-            "static struct { int x; } blockIdx, threadIdx;\n"
-        )
-        launch = """#undef kernel
-        extern "C" void kernel(si* memory, const si* shared, int groups) {
-          for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++)
-            for (threadIdx.x = 0; threadIdx.x < LANES; threadIdx.x++) thread(memory, shared);
-        }"""
-        return shims + super().text(source) + launch
+        rehearsal = Path(__file__).parents[1] / "benchmarks" / "rehearsal"
+        return runpy.run_path(rehearsal / "cuda_on_cpu.py")["for_cpu"](super().text(source))
 
 
 def test_the_cuda_source_means_the_same():
@@ -146,7 +139,7 @@ def test_nvrtc_compiles_the_cuda_source():
         fitted(ACAPW(), Tent(tau=1000, classifiers=4, context_types=2), learners=2),
         CudaOnCpu(),
     )
-    kernels = [FusedEngine(Program(point.structure, [point.params]), host).kernel]
+    kernels = [FusedEngine.of(program_of(point), host).kernel]
 
     def everything(_, own, state):
         return state, (
@@ -176,63 +169,8 @@ def test_concurrent_compilations_leave_one_whole_kernel(monkeypatch, tmp_path):
     monkeypatch.setenv("ACAP_CACHE_DIR", str(tmp_path))
     kernel = Kernel(lambda _, x, s: (s, x * 12345), (), np.int32(0), (), targets.cpu())
     with ThreadPoolExecutor(4) as pool:
-        (path,) = set(pool.map(targets.cpu().binary, [kernel.source] * 4))
+        (path,) = set(pool.map(targets.cpu().binary, [kernel.text] * 4))
     assert not [entry for entry in path.parent.iterdir() if entry.is_dir()]
     written = path.stat().st_mtime_ns
     check(targets.cpu(), lambda x: x * 12345, generated("i"))
     assert path.stat().st_mtime_ns == written
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Sorting(Uniform):
-    name: ClassVar[str] = "sorting"
-
-    def select(self, params, state, observation, key):
-        return Choice(jnp.argsort(observation.context)[:, 0]), None
-
-
-SMALL = {"seeds": 4, "horizon": 300}
-
-
-@pytest.fixture
-def notices(monkeypatch, caplog):
-    """With compiling free, so that `auto` wants a kernel even for a small run."""
-    monkeypatch.setattr(selection, "COMPILE_SECONDS", 0)
-    caplog.set_level(logging.INFO, "acap_jax")
-    return caplog
-
-
-def test_auto_takes_scan_for_short_work_and_fused_for_long(caplog):
-    caplog.set_level(logging.INFO, "acap_jax")
-    assert run(Uniform(), Tent(), **SMALL).attrs["engine"] == "scan"
-    assert "shorter than compiling" in caplog.text
-    assert run(Uniform(), Tent(), seeds=16, horizon=1e6).attrs["engine"] == "fused"
-
-
-def test_an_unsupported_primitive(notices):
-    assert run(Sorting(), Tent(), **SMALL).attrs["engine"] == "scan"
-    assert "sort" in notices.text
-    line = Sorting.select.__code__.co_firstlineno + 1
-    with pytest.raises(InputError, match=rf"primitive sort \(.*test_fused_engine.py:{line}\)"):
-        run(Sorting(), Tent(), engine="fused", **SMALL)
-
-
-def test_no_compiler(notices, monkeypatch):
-    monkeypatch.setenv("CXX", "absent++")
-    assert run(Uniform(), Tent(), **SMALL).attrs["engine"] == "scan"
-    assert "there is no C++ compiler absent++" in notices.text
-
-
-def test_a_wrong_kernel_is_caught_on_first_use(notices, monkeypatch):
-    right = run(ACAP(), Tent(), engine="scan", **SMALL)
-    monkeypatch.setitem(scalars.ALL, "le", scalars.ALL["lt"])
-    xr.testing.assert_equal(
-        run(ACAP(), Tent(), **SMALL).reset_coords(drop=True), right.reset_coords(drop=True)
-    )
-    assert "differ from scan's" in notices.text
-
-
-def test_a_right_kernel_is_checked_once(notices, monkeypatch):
-    assert run(UCB1(), Tent(), **SMALL).attrs["engine"] == "fused"
-    monkeypatch.setattr(selection, "_trial", lambda *_: pytest.fail("checked again"))
-    assert run(UCB1(), Tent(), **SMALL).attrs["engine"] == "fused"

@@ -10,10 +10,11 @@ from jax import lax
 
 from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.engines.fused import targets
-from acap_jax.engines.fused.kernel import Kernel, Workspace
+from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.fused.lowering import Frame, UnsupportedStep
 from acap_jax.engines.fused.rules import RULES
 from acap_jax.engines.fused.scalars import DTYPES, OPERATIONS
+from acap_jax.engines.fused.workspace import Workspace
 
 SPECIAL = {
     "f": [0, -0.0, 1, -1, 0.5, 1.5, 2.5, -2.5, 1e-20, 3e9, -3e9, 1e30, np.inf, -np.inf, np.nan],
@@ -43,7 +44,7 @@ def on_cpu(function, *arguments):
 def check(target, function, *arguments, tolerance=1e-5):
     example = [argument[0] for argument in arguments]
     kernel = Kernel(lambda _, own, state: (state, function(*own)), (), example, (), target)
-    workspace = Workspace(kernel, range(len(arguments[0])))
+    workspace = Workspace(kernel, len(arguments[0]))
     workspace.write(kernel.own, [np.moveaxis(argument, 0, -1) for argument in arguments])
     workspace.launch()
 
@@ -56,7 +57,8 @@ def check(target, function, *arguments, tolerance=1e-5):
         else:
             np.testing.assert_array_equal(found, expected, err_msg=name, strict=True)
 
-    jax.tree.map_with_path(compare, workspace.read(kernel.results), on_cpu(function, *arguments))
+    found = jax.tree.map(workspace.device.to_host, workspace.read(kernel.results))
+    jax.tree.map_with_path(compare, found, on_cpu(function, *arguments))
     return kernel
 
 
@@ -118,12 +120,14 @@ def test_scalar_operations_on_constants(target, kind):
 def test_exp_and_log_are_good_to_an_ulp_or_two(target):
     x = np.concatenate([rng.uniform(-80, 80, 4000), rng.uniform(-1, 1, 4000)]).astype(np.float32)
     kernel = Kernel(lambda _, x, s: (s, (jnp.exp(x), jnp.log(jnp.abs(x)))), (), x[0], (), target)
-    workspace = Workspace(kernel, range(len(x)))
+    workspace = Workspace(kernel, len(x))
     workspace.write(kernel.own, x)
     workspace.launch()
     exact = np.exp(x.astype(float)), np.log(np.abs(x.astype(float)))
     for found, right in zip(workspace.read(kernel.results), exact, strict=True):
-        np.testing.assert_array_max_ulp(found, right.astype(np.float32), 2)
+        np.testing.assert_array_max_ulp(
+            workspace.device.to_host(found), right.astype(np.float32), 2
+        )
 
 
 def moves(x, _):

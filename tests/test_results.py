@@ -64,9 +64,7 @@ def test_curves_are_capped_but_bands_use_every_seed():
         run(UCB1(), Tent(), seeds=50, horizon=300, curve_megabytes=cap) for cap in (64, 0.01)
     )
     assert 0 < capped["regret_curves"].nbytes <= 10_000
-    xr.testing.assert_equal(
-        *(found.drop_dims("curve_seed").drop_vars("fingerprint") for found in (full, capped))
-    )
+    xr.testing.assert_equal(*(found.drop_dims("curve_seed") for found in (full, capped)))
 
 
 def test_points_with_different_seeds_line_up_by_seed_number():

@@ -15,12 +15,12 @@ import filelock
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import fitted, write_stream
+from helpers import assert_same_numbers, stop_after
 
-from acap_jax import UCB1, File, Uniform, load_results
+from acap_jax import Uniform, load_results
 from acap_jax.core import storage
-from acap_jax.engines import driver
-from acap_jax.runner.fingerprints import Fingerprints
+from acap_jax.runner import execution
+from acap_jax.runner.folder import Folder
 from acap_jax.runner.resume import SavedWork
 
 SWEEP = "-m policy=ucb1 horizon=600,5000 env.delay=2 seeds=300 checkpoints=20 save_every=0"
@@ -33,22 +33,6 @@ def fresh(acap, line):
     return found
 
 
-def stop_after(monkeypatch, chunks, error=KeyboardInterrupt):
-    """Count the slots that are run, and fail once, after so many chunks."""
-    slots, original = [], driver.Drive.chunks
-
-    def counted(self):
-        for taken in original(self):
-            slots.append(taken)
-            if len(slots) == chunks:
-                raise error
-            yield taken
-
-    monkeypatch.setattr(driver.Drive, "chunks", counted)
-    monkeypatch.setattr(driver, "CHUNK_SECONDS", 1e-9)  # so that the chunks do not depend on timing
-    return slots
-
-
 @pytest.mark.parametrize("engine", ["scan", "fused"])
 def test_a_run_goes_on_from_the_middle_of_its_horizon(acap, monkeypatch, capsys, engine):
     line, whole = f"{SWEEP} engine={engine}", stop_after(monkeypatch, None)
@@ -56,11 +40,12 @@ def test_a_run_goes_on_from_the_middle_of_its_horizon(acap, monkeypatch, capsys,
     before = stop_after(monkeypatch, 4)
     with pytest.raises(SystemExit, match="130"):
         acap(line)
-    assert "To go on: acap -m hydra.run.dir=" in capsys.readouterr().err
-    assert list(Path("out/.checkpoint").glob("batch-*"))
+    assert f"To go on: acap {line} hydra.run.dir=out" in capsys.readouterr().err
+    assert list(Path("out/.checkpoint").glob("state-*"))
     stopped_at = sum(before)
     xr.testing.assert_identical(acap(line), expected)
     assert sum(before) - stopped_at < all_slots
+    assert "% of the work in this folder" in capsys.readouterr().err
     assert not Path("out/.checkpoint").exists()
 
 
@@ -114,15 +99,6 @@ def test_a_finished_run_is_not_run_again(acap, monkeypatch):
     assert Path("out/summary.csv").exists()
 
 
-def test_work_is_keyed_by_the_datas_content(tmp_path):
-    def key(seed):
-        return Fingerprints().of_work(
-            fitted(UCB1(), File(path=write_stream(tmp_path / "a.csv", seed=seed)))
-        )
-
-    assert key(0) != key(1)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Broken(Uniform):
     def select(self, params, state, observation, key):
@@ -148,7 +124,7 @@ def test_one_failing_job_does_not_lose_the_others(acap, capsys, monkeypatch):
 
 def test_a_dry_run(acap, capsys, tmp_path):
     with pytest.raises(SystemExit, match="0"):
-        acap("-m policy=ucb1,random env.alpha=0.5,1 seeds=40 horizon=1000 dry_run=true")
+        acap("-m policy=ucb1,random env.alpha=0.5,1 seeds=40 horizon=1000 engine=scan dry_run=true")
     lines = {line[:15].strip(): line[16:] for line in capsys.readouterr().out.splitlines()}
     assert (lines["points"], lines["compilations"], lines["decisions"]) == (
         "4",
@@ -159,15 +135,8 @@ def test_a_dry_run(acap, capsys, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def assert_same_numbers(found, expected):
-    """Means are summed batch by batch, so only they may differ, in their last bits."""
-    exact = [name for name in expected if not name.endswith(("_mean", "_se"))]
-    xr.testing.assert_equal(found[exact], expected[exact])
-    xr.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
-
-
 def test_several_devices_and_several_jobs_give_the_same_numbers(acap, tmp_path):
-    line = "-m policy=ucb1 env.alpha=0.5,0.7,1 horizon=300 seeds=100"
+    line = "-m policy=ucb1 env.alpha=0.5,0.7,1 horizon=300 seeds=100 engine=scan"
     expected = acap(line)
     uses = "import jax; put = jax.device_put; used = set()\n"
     uses += "jax.device_put = lambda x, device=None: used.add(device) or put(x, device)\n"
@@ -186,6 +155,44 @@ def test_several_devices_and_several_jobs_give_the_same_numbers(acap, tmp_path):
     assert_same_numbers(load_results("jobs"), expected)
 
 
+def test_shuffled_shares_fit_together_and_a_merge_simulates_nothing(acap, capsys, monkeypatch):
+    line = "-m policy=random env.alpha=shuffle(range(0.1,1,0.1)) horizon=30 seeds=20 engine=scan"
+    expected, slots = fresh(acap, line).sortby("env.alpha"), stop_after(monkeypatch, None)
+    with monkeypatch.context() as patch:
+        run_share = Folder.run_share
+        patch.setattr(Folder, "run_share", lambda self, n, of: n == 1 or run_share(self, n, of))
+        with pytest.raises(SystemExit, match="2"):
+            acap(f"{line} hydra.sweeper.jobs=3")
+    assert "the jobs' shares lack" in capsys.readouterr().err
+    assert sum(slots) < 0.75 * 9 * 20 * 30
+    assert_same_numbers(acap(f"{line} hydra.sweeper.jobs=3").sortby("env.alpha"), expected)
+    assert sum(slots) == 9 * 20 * 30
+
+
+def test_a_launchers_own_sigterm_handler_is_left_alone(acap, monkeypatch):
+    handlers, simulate = [], execution.simulate
+
+    def watched(*arguments, **settings):
+        handlers.append(signal.getsignal(signal.SIGTERM))
+        return simulate(*arguments, **settings)
+
+    monkeypatch.setattr(execution, "simulate", watched)
+    acap("policy=random seeds=2 horizon=5")
+    before = signal.signal(signal.SIGTERM, print)
+    try:
+        acap("policy=random seeds=2 horizon=5")
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert handlers == [signal.default_int_handler, print]
+
+
+def test_files_are_synced_through_a_handle_that_can_write(tmp_path, monkeypatch):
+    """Windows refuses any other."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: os.write(descriptor, b""))
+    storage.write(tmp_path / "a.zip", [1])
+    assert storage.read(tmp_path / "a.zip") == [1]
+
+
 def test_the_slurm_config_composes():
     shown = subprocess.check_output([*ACAP, "+cluster=slurm", "--cfg", "hydra"], text=True)
     assert "SlurmLauncher" in shown
@@ -193,11 +200,11 @@ def test_the_slurm_config_composes():
 
 def test_nothing_is_unpickled_and_versions_are_checked(tmp_path, monkeypatch):
     content = {"a": [np.arange(6).reshape(2, 3), np.float32(1.5)], "b": "text"}
-    storage.write(tmp_path / "finished-1.zip", content)
-    np.testing.assert_equal(storage.read(tmp_path / "finished-1.zip"), content)
+    storage.write(tmp_path / "saved.zip", content)
+    np.testing.assert_equal(storage.read(tmp_path / "saved.zip"), content)
     monkeypatch.setattr(storage, "FORMAT_VERSION", 0)
     with pytest.raises(ValueError, match="format version 1"):
-        SavedWork(tmp_path)
+        storage.read(tmp_path / "saved.zip")
 
 
 @pytest.mark.slow
@@ -212,7 +219,7 @@ def test_twenty_kills_and_a_ctrl_c(tmp_path):
         time.sleep(start_up + rng.uniform(-1, 0.5))
         process.kill()
         process.wait()
-    assert list(tmp_path.glob("killed/.checkpoint/batch-*"))
+    assert list(tmp_path.glob("killed/.checkpoint/state-*"))
     process = subprocess.Popen(
         [*line, "hydra.run.dir=killed"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     )
@@ -221,7 +228,7 @@ def test_twenty_kills_and_a_ctrl_c(tmp_path):
     process.send_signal(signal.SIGINT)
     command = next(
         text for text in process.communicate()[1].splitlines() if "To go on" in text
-    ).partition("acap ")[2]
+    ).partition("acap_jax ")[2]
     subprocess.run([*ACAP, *shlex.split(command)], cwd=tmp_path, check=True)
     xr.testing.assert_identical(*(load_results(tmp_path / name) for name in ("whole", "killed")))
 
@@ -233,6 +240,6 @@ def test_no_room_for_the_checkpoint_folder_stops_the_run(acap, monkeypatch, caps
     monkeypatch.setattr(SavedWork, "save", save)
     slots = stop_after(monkeypatch, None)
     with pytest.raises(SystemExit, match="2"):
-        acap("policy=random seeds=128000 horizon=5 save_every=0")
+        acap("policy=random seeds=128000 horizon=1 engine=scan save_every=0")
     assert "No space left on device" in capsys.readouterr().err
     assert len(slots) < 500, "it went on through its 1,000 batches"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+MOST_NOTICES = 10
 NAMES = ("run", "case", "policy", "env")
 SHORT = {"env.context_types": "D", "env.classifiers": "K", "learners": "M", "horizon": "T"}
 
@@ -94,3 +95,18 @@ def caveat(results: xr.Dataset) -> str:
     return "On a recorded stream, seeds vary only the policy's own draws." * bool(
         results["recorded"].any()
     )
+
+
+def nan_notices(results: xr.Dataset) -> list[str]:
+    if "nan_in_state" not in results:
+        return []
+    counts = np.nansum(results["nan_in_state"].values, axis=1).astype(int)
+    points, seeds = np.flatnonzero(counts), results["seeds"].values
+    names = key_columns(results.isel(point=points[:MOST_NOTICES]))
+    notices = [
+        f"{', '.join(filter(None, map(_setting, name, name.values())))}: the final state holds NaN "
+        f"in {counts[point]:,} of {seeds[point]:,.0f} seeds, so their results may mean nothing"
+        for point, name in zip(points, names, strict=False)
+    ]
+    more = len(points) - MOST_NOTICES
+    return notices + [f"{more:,} more points have NaN in a final state"] * (more > 0)

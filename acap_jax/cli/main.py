@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hydra
@@ -21,6 +21,7 @@ from yaml import YAMLError
 
 from acap_jax.core.errors import InputError, suggestion
 
+INTERRUPTED = 130
 PACKAGE = Path(__file__).parent.parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 ROOT = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parent
@@ -45,7 +46,14 @@ def one_line_errors() -> Iterator[None]:
         sys.exit(2)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        sys.exit(130)
+        atexit.register(_leave_threads_behind)
+        sys.exit(INTERRUPTED)
+
+
+def _leave_threads_behind() -> None:
+    """Python's own ending would wait for XLA's compiler, or crash under it."""
+    if threads := sys.modules.get("acap_jax.core.threads"):
+        threads.exit_if_any_run(INTERRUPTED)
 
 
 def _message(error: Exception) -> str:
@@ -67,13 +75,18 @@ def _message(error: Exception) -> str:
     return " ".join(text.split())
 
 
-def _task(config: DictConfig) -> None:
-    _show_notices()
-    # Hydra would add its own lines to an error that reached it.
-    with one_line_errors():
-        from acap_jax.cli.job import run_job
+def _task_of(command: list[str]) -> Callable[[DictConfig], None]:
+    """A launcher sends this to its jobs, whose own command line is the launcher's."""
 
-        run_job(config)
+    def task(config: DictConfig) -> None:
+        _show_notices()
+        # Hydra would add its own lines to an error that reached it.
+        with one_line_errors():
+            from acap_jax.cli.job import run_job
+
+            run_job(config, command)
+
+    return task
 
 
 def _show_notices() -> None:
@@ -95,7 +108,9 @@ def main() -> None:
     gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
     atexit.register(gc.freeze)  # nor need they be swept at the end
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would have printed
+    as_module = Path(sys.argv[0]).name == "__main__.py"
+    command = [*(["python", "-m", "acap_jax"] if as_module else ["acap"]), *sys.argv[1:]]
     sys.argv[1:] = map(lenient, sys.argv[1:])
     Plugins.instance().register(SweepsFolder)
     with one_line_errors():
-        hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(_task)()
+        hydra.main(str(ROOT / "conf"), "config", version_base="1.3")(_task_of(command))()

@@ -15,6 +15,7 @@ from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
@@ -27,9 +28,9 @@ from acap_jax.core.protocol import Environment, Policy
 from acap_jax.core.settings import FLAG, NOT_NEGATIVE, Settings, one_of, structural
 from acap_jax.experiment.plan import Costs, Point, Run
 from acap_jax.results.options import ResultOptions
-from acap_jax.runner.grid import check_keys, keys_of
+from acap_jax.runner.grid import check_keys, keys_of, refuse_large
+from acap_jax.runner.resume import SAVE_EVERY
 
-MAX_POINTS = 1_000_000
 PER_JOB = re.compile(r"\$\{hydra:(job\.(num|id|override_dirname)|overrides|runtime\.choices)")
 REFERENCE = re.compile(r"\$\{(?:oc\.select:)?\.*([\w.]+)[,}]")
 
@@ -38,7 +39,7 @@ REFERENCE = re.compile(r"\$\{(?:oc\.select:)?\.*([\w.]+)[,}]")
 class Job(Settings):
     study: str | None = structural(None, one_of(*STUDIES))
     dry_run: bool = structural(False, FLAG)
-    save_every: float = structural(20.0, NOT_NEGATIVE)
+    save_every: float = structural(SAVE_EVERY, NOT_NEGATIVE)
 
 
 SHARED_KEYS = [
@@ -50,7 +51,7 @@ SHARED_KEYS = [
 
 class Sweep(NamedTuple):
     points: list[Point]
-    output: ResultOptions
+    options: ResultOptions
     plot: Plot
     job: Job
     overrides: list[str]
@@ -127,12 +128,11 @@ def resolve(
     config_name: str, cases: dict[str | None, list[str]], overrides: list[str]
 ) -> Iterator[Resolved]:
     """Every point of every case. An override replaces a case's own values for its key."""
-    for case, own in cases.items():
-        axes = _axes([*own, *overrides])
-        if (size := math.prod(len(axis.values) for axis in axes.values())) > MAX_POINTS:
-            raise InputError(
-                f"the sweep has {size:,} points, and the limit is {MAX_POINTS:,}: split it"
-            )
+    parsed = {case: _by_key([*own, *overrides]) for case, own in cases.items()}
+    for own in parsed.values():
+        refuse_large(math.prod(map(_length, own.values())))
+    for case, own in parsed.items():
+        axes = {key: _axis(override) for key, override in own.items()}
         composed = [
             axis.overrides if axis.needs_composing else axis.overrides[:1] for axis in axes.values()
         ]
@@ -141,28 +141,40 @@ def resolve(
             yield from _over_values(case, compose(config_name, list(choice)), written)
 
 
-def _axes(overrides: list[str]) -> dict[str, Axis]:
-    loader = GlobalHydra.instance().config_loader()
-    parser = OverridesParser.create(loader)
-    axes = {}
-    for override in parser.parse_overrides(list(map(lenient, overrides))):
-        key, lines = override.key_or_group, [str(override.input_line)]
-        values: list[Any] = [None]
-        if override.is_sweep_override():
-            if not override.is_discrete_sweep():
-                raise InputError(
-                    f"{key}: a sweep takes a list of values or range(), not an interval"
-                )
-            lines = [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
-            values = [single.value() for single in parser.parse_overrides(lines)]
-        if not lines:
-            raise InputError(f"{key}: the range is empty; give at least one value")
-        is_merged = any(isinstance(value, dict) for value in values)
-        needs_composing = len(lines) == 1 or is_merged or bool(loader.get_group_options(key))
-        axes[key if override.package is None else f"{key}@{override.package}"] = Axis(
-            lines, values, needs_composing
-        )
-    return axes
+def _parse(overrides: list[str]) -> list[Override]:
+    return OverridesParser.create(GlobalHydra.instance().config_loader()).parse_overrides(overrides)
+
+
+def _by_key(overrides: list[str]) -> dict[str, Override]:
+    return {
+        o.key_or_group if o.package is None else f"{o.key_or_group}@{o.package}": o
+        for o in _parse(list(map(lenient, overrides)))
+    }
+
+
+def _length(override: Override) -> float:
+    """Of a range, without going through it."""
+    sweep: Any = override.value()
+    if override.is_range_sweep():
+        if not sweep.step:
+            raise InputError(f"{override.key_or_group}: a range needs a step other than 0")
+        return max(1, math.ceil(round((sweep.stop - sweep.start) / sweep.step, 6)))
+    return len(_axis(override).values) if override.is_sweep_override() else 1
+
+
+def _axis(override: Override) -> Axis:
+    key, lines = override.key_or_group, [str(override.input_line)]
+    values: list[Any] = [None]
+    if override.is_sweep_override():
+        if not override.is_discrete_sweep():
+            raise InputError(f"{key}: a sweep takes a list of values or range(), not an interval")
+        lines = [f"{override.get_key_element()}={v}" for v in override.sweep_string_iterator()]
+        values = [single.value() for single in _parse(lines)]
+    if not lines:
+        raise InputError(f"{key}: the range is empty; give at least one value")
+    is_merged = any(isinstance(value, dict) for value in values)
+    is_group = bool(GlobalHydra.instance().config_loader().get_group_options(key))
+    return Axis(lines, values, len(lines) == 1 or is_merged or is_group)
 
 
 def _over_values(

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from acap_jax.core.errors import InputError
+from acap_jax.core.precision import on_cpu
 
 RIDGE = 1e-3
 
@@ -22,7 +23,7 @@ def margins(weights: Any, features: Any) -> Any:
 
 def train_pool(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """One classifier for each block, to convergence: features [K, rows, N], labels [K, rows]."""
-    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+    with jax.enable_x64(True), on_cpu():
         weights, decrements = jax.device_get(_fit_blocks(features, labels.astype(float)))
     if not np.all(decrements < 1e-6):
         raise InputError(

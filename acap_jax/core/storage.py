@@ -21,14 +21,18 @@ class Damaged(InputError):
     """A stored file is cut short or altered."""
 
 
+def flush(path: Path) -> None:
+    with path.open("r+b") as file:  # Windows syncs only what is open for writing
+        os.fsync(file.fileno())
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file to write, which then takes the path's place."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        flush(partial)
         partial.replace(path)
     except OSError as error:
         raise InputError(
@@ -47,7 +51,7 @@ def write(path: Path, content: Any) -> None:
             def reference(array: Any) -> dict[str, Any]:
                 nonlocal end
                 array = np.asarray(array)
-                start, end = end, end + arrays.write(array.tobytes())
+                start, end = end, end + arrays.write(array.ravel().view(np.uint8).data)
                 return {"__array__": [array.dtype.str, array.shape, start]}
 
             index = json.dumps(
@@ -69,7 +73,7 @@ def read(path: Path) -> Any:
             index = json.loads(archive.read("index.json"), object_hook=resolve)
     except FileNotFoundError:
         raise InputError(f"there is no file {path}") from None
-    except (OSError, EOFError, zipfile.BadZipFile, KeyError, ValueError) as error:
+    except Exception as error:  # zipfile raises many kinds, by where the damage is
         raise Damaged(f"{path} is damaged ({error})") from None
     if index["format_version"] != FORMAT_VERSION:
         raise InputError(

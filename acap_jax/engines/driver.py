@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from acap_jax.engines.program import SPANS, Chunk, Engine, Replica
+from acap_jax.engines import costs
+from acap_jax.engines.program import SPANS, Chunk, Replica
+from acap_jax.engines.protocol import Engine
 
 CHUNK_SECONDS = 0.25
-"""Chunks grow until they take about this long, so that progress and Ctrl-C stay prompt."""
-FIRST_CHUNK_SLOTS = 2048
+"""Chunks take about this long, so that progress and Ctrl-C stay prompt."""
 
 
 class Schedule(NamedTuple):
@@ -26,79 +27,80 @@ class Schedule(NamedTuple):
     def horizon(self) -> int:
         return self.saved_slots[-1]
 
+    @property
+    def gain_type(self) -> Any:
+        """Holds what a counter gains from one saved slot to the next."""
+        longest = np.diff(self.saved_slots, prepend=0).max()
+        return np.int32 if longest <= self.longest_span else np.int64
+
+    def row(self, done: int) -> int:
+        """Of the saved slot that the next slot counts toward."""
+        return bisect.bisect(self.saved_slots, done)
+
     def edges(self, done: int, slots: int) -> list[int]:
-        """Of a chunk of about `slots`, whose spans end at each saved slot."""
-        edges = [done]
-        while len(edges) <= SPANS and edges[-1] < min(self.horizon, done + slots):
-            next_saved = self.saved_slots[bisect.bisect(self.saved_slots, edges[-1])]
-            edges.append(min(edges[-1] + self.longest_span, next_saved))
+        """Of a chunk of at most `slots`, whose spans end at each saved slot."""
+        edges, end = [done], min(self.horizon, done + slots)
+        while len(edges) <= SPANS and edges[-1] < end:
+            next_saved = self.saved_slots[self.row(edges[-1])]
+            edges.append(min(edges[-1] + self.longest_span, next_saved, end))
         return edges
 
-    def chunk(self, edges: list[int]) -> Chunk:
-        padded = edges + edges[-1:] * (SPANS + 1 - len(edges))
-        return Chunk(np.array(padded, np.int32), np.bool_(edges[-1] == self.horizon))
 
+class Snapshot(NamedTuple):
+    """What a later `Drive` needs to go on from here."""
 
-def saved_slots(horizon: int, checkpoints: int) -> tuple[int, ...]:
-    """At most `checkpoints` slots: half evenly spaced, and half evenly in the logarithm."""
-    even = np.linspace(0, horizon, (checkpoints + 1) // 2 + 1)[1:]
-    logarithmic = np.geomspace(1, horizon, checkpoints // 2 + 1)[:-1]
-    slots = np.maximum(1, np.rint(np.concatenate([even, logarithmic])))
-    return tuple(np.unique(slots).astype(int).tolist())
-
-
-def batch_size(engine: Engine, replicas: int, room: int) -> int:
-    """One size for all batches, within the `room` for replicas, that leaves no processor idle."""
-    limit = max(1, min(engine.batch_limit, room // engine.workers))
-    rounds = math.ceil(replicas / (limit * engine.processors))
-    size = math.ceil(replicas / (rounds * engine.processors))
-    return min(limit, replicas, math.ceil(size / engine.batch_step) * engine.batch_step)
+    done: int
+    gains: np.ndarray
+    state: list[np.ndarray]
 
 
 class Drive:
-    """One batch on its way to the horizon."""
+    """One batch on its way to the horizon. Use it while the worker's device is active."""
 
     def __init__(
         self,
         engine: Engine,
         replicas: Replica,
         schedule: Schedule,
+        size: int | None = None,
         worker: int = 0,
-        snapshot: Any = None,
+        snapshot: Snapshot | None = None,
     ) -> None:
-        self._schedule = schedule
-        done, totals, state = snapshot or (0, None, None)
-        self.done: int = done
-        # A row for each saved slot. That of the next one holds the totals so far.
-        self._totals = np.zeros(
-            (len(schedule.saved_slots), engine.width, len(replicas.seed)), np.int64
-        )
-        if totals is not None:
-            self._totals[: len(totals)] = totals
-        self.session = engine.start(replicas, worker, state)
-        self.summary: dict[str, np.ndarray] = {}
+        size, self._schedule = size or replicas.seed.size, schedule
+        self.device = engine.devices[worker % len(engine.devices)]
+        self.session = engine.start(replicas, size, worker, snapshot.state if snapshot else None)
+        self.done = snapshot.done if snapshot else 0
+        shape = len(schedule.saved_slots), engine.program.counters.width, *replicas.seed.shape
+        self.gains = self.device.zeros(shape, schedule.gain_type)
+        """[checkpoint, width, point, seed] What the counters gained since the checkpoint before."""
+        if snapshot:
+            self.gains[: len(snapshot.gains)] = self.device.xp.asarray(snapshot.gains)
+        self._slots = CHUNK_SECONDS / costs.slot_seconds(engine, size)
 
     def chunks(self) -> Iterator[int]:
         """Run to the horizon, yielding the slots of each chunk."""
-        schedule, slots = self._schedule, FIRST_CHUNK_SLOTS
+        schedule = self._schedule
         while self.done < schedule.horizon:
-            edges, started = schedule.edges(self.done, slots), time.perf_counter()
-            counters, self.summary = self.session.advance(schedule.chunk(edges))
-            for start, span in zip(edges[:-1], counters, strict=False):
-                row = bisect.bisect(schedule.saved_slots, start)
-                is_fresh = row > 0 and schedule.saved_slots[row - 1] == start
-                np.add(self._totals[row - is_fresh], span, out=self._totals[row])
+            edges, started = schedule.edges(self.done, math.ceil(self._slots)), time.perf_counter()
+            spans = self.session.advance(Chunk.of(edges, edges[-1] == schedule.horizon))
+            rows = np.searchsorted(schedule.saved_slots, edges[1:]).tolist()
+            if rows[-1] - rows[0] + 1 == len(rows):
+                self.gains[rows[0] : rows[-1] + 1] += spans
+            else:
+                for row in dict.fromkeys(rows):
+                    own = spans[rows.index(row) : bisect.bisect(rows, row)]
+                    self.gains[row] += own.sum(axis=0, dtype=self.gains.dtype)
+            self.device.wait()
             self.done, taken = edges[-1], edges[-1] - edges[0]
-            slots = math.ceil(taken * CHUNK_SECONDS / (time.perf_counter() - started))
+            self._slots = taken * CHUNK_SECONDS / (time.perf_counter() - started)
             yield taken
 
-    def snapshot(self) -> Any:
-        """What a later `Drive` needs to go on from here."""
-        rows = bisect.bisect(self._schedule.saved_slots, self.done) + 1
-        return self.done, self._totals[:rows], jax.tree.leaves(self.session.state())
+    def snapshot(self) -> Snapshot:
+        gains = self.device.to_host(self.gains[: self._schedule.row(self.done) + 1])
+        return Snapshot(self.done, gains, jax.tree.leaves(self.session.state()))
 
     def totals(self) -> np.ndarray:
-        """[width, checkpoint, replica] in int64, at the end of whatever is left to run."""
+        """[width, checkpoint, point, seed] on the host, after whatever is left to run."""
         for _ in self.chunks():
             pass
-        return self._totals.swapaxes(0, 1)
+        return self.device.to_host(self.gains).cumsum(axis=0, dtype=np.int64).swapaxes(0, 1)

@@ -1,7 +1,10 @@
 """What every engine runs: a pure function that takes one replica through one chunk of slots."""
 
+import dataclasses
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -10,6 +13,8 @@ import numpy as np
 from jax import Array, lax
 
 from acap_jax.core.protocol import PyTree
+from acap_jax.engines.fingerprint import of_routines
+from acap_jax.engines.fused.steps import Routine, flatten
 
 SPANS = 64
 
@@ -41,8 +46,13 @@ class Chunk(NamedTuple):
     is_last: Any  # []
 
     @classmethod
-    def example(cls) -> "Chunk":
-        return cls(np.zeros(SPANS + 1, np.int32), np.False_)
+    def of(cls, edges: Sequence[int], is_last: bool = False) -> "Chunk":
+        padded = [*edges, *[edges[-1]] * (SPANS + 1 - len(edges))]
+        return cls(np.array(padded, np.int32), np.bool_(is_last))
+
+    @property
+    def spans(self) -> int:
+        return int(np.count_nonzero(np.diff(self.edges)))
 
 
 class Replica(NamedTuple):
@@ -55,50 +65,67 @@ class Report(NamedTuple):
     summary: dict[str, Any]  # zeros until the last chunk
 
 
-class Session(Protocol):
-    """A batch on a device. What it returns is NumPy arrays, whose last axis is the replica."""
-
-    def advance(self, chunk: Chunk) -> Report: ...
-
-    def state(self, replicas: Sequence[int] | None = None) -> PyTree: ...
-
-
-class Engine(Protocol):
-    name: str
-    device: str
-    memory: int
-    """The bytes that its device has free."""
-    width: int
-    """How many counters it reports."""
-    processors: int
-    """Its cores or GPUs."""
-    workers: int
-    """How many batches to run at once."""
-    batch_limit: int
-    """The most replicas in a batch, for speed; memory may allow fewer."""
-    batch_step: int
-    """Batches of a multiple of this many replicas waste nothing."""
-    replica_bytes: int
-    fewest_replicas: int
-    """A smaller batch takes the memory of this many."""
-
-    def start(self, replicas: Replica, worker: int, state: Sequence[np.ndarray] | None) -> Session:
-        """A batch on this worker's device, from the start or from the leaves of a saved state."""
-
-
-class Program:
-    def __init__(self, model: Model, params: Sequence[PyTree]) -> None:
-        self.model, self.points = model, len(params)
-        self.table = jax.tree.map(_stack_unless_equal, *params)
-        self.slot = jax.jit(model.slot)  # so that it is traced once, however often it is used
-        scalar = np.int32(0)
-        self.state = jax.eval_shape(model.init, params[0])
-        self.state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), self.state)
-        self.counters = jax.eval_shape(self.slot, params[0], scalar, self.state, scalar)[1]
-        self.summary = jax.eval_shape(model.summary, params[0], self.state)
-        self.width = sum(counter.size for counter in self.counters.values())
+class Layout(tuple[tuple[str, tuple[int, ...]], ...]):
+    """The name and shape of each counter, in the order in which they are flattened."""
 
     @property
+    def width(self) -> int:
+        return sum(math.prod(shape) for _, shape in self)
+
+    def named(self, flat: Any) -> dict[str, Any]:
+        """Undo the flattening along the first axis."""
+        ends = itertools.accumulate(math.prod(shape) for _, shape in self)
+        return {
+            name: flat[end - math.prod(shape) : end].reshape(shape + flat.shape[1:])
+            for (name, shape), end in zip(self, ends, strict=True)
+        }
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    model: Model
+    points: int
+    table: PyTree
+    """The parameters, with a row for each point, or one row where all points agree."""
+    init: Callable[..., Any]
+    slot: Callable[..., Any]
+    finish: Callable[..., Any]
+    traces: tuple[Any, Any, Any]
+    """The jaxprs of those three. They are traced once, so what runs is what was fingerprinted."""
+    state: PyTree
+    summary: dict[str, Any]
+    counters: Layout
+
+    @classmethod
+    def of(cls, model: Model, params: Sequence[PyTree]) -> "Program":
+        init, slot, finish = jax.jit(model.init), jax.jit(model.slot), jax.jit(model.summary)
+        table, scalar = jax.tree.map(_stack_unless_equal, *params), np.int32(0)
+        example = jax.tree.map(lambda rows: rows[0], table)
+        start = init.trace(example)
+        state = _shapes(start.out_info)
+        step, end = slot.trace(example, scalar, state, scalar), finish.trace(example, state)
+        return cls(
+            model=model,
+            points=len(params),
+            table=table,
+            init=init,
+            slot=slot,
+            finish=finish,
+            traces=(start.jaxpr, step.jaxpr, end.jaxpr),
+            state=state,
+            summary=_shapes(end.out_info),
+            counters=Layout((name, counter.shape) for name, counter in step.out_info[1].items()),
+        )
+
+    @functools.cached_property
+    def routines(self) -> list[Routine]:
+        return [flatten(trace) for trace in self.traces]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return of_routines(self.routines)
+
+    @functools.cached_property
     def state_bytes(self) -> int:
         return 4 * sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.state))
 
@@ -119,7 +146,8 @@ class Program:
             return state, jax.tree.map(jnp.add, carry[1], counters)
 
         def span(state: PyTree, edges: tuple[Array, Array]) -> tuple[PyTree, Array]:
-            (start, stop), carry = edges, (state, zeros(self.counters))
+            nothing = {name: jnp.zeros(shape, np.int32) for name, shape in self.counters}
+            (start, stop), carry = edges, (state, nothing)
             if stride > 1:
 
                 def run(number: Array, carry: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
@@ -129,26 +157,22 @@ class Program:
                 runs = (stop - start) // stride
                 start, carry = start + runs * stride, lax.fori_loop(0, runs, run, carry)
             state, sums = lax.fori_loop(start, stop, slot, carry)
-            return state, jnp.concatenate([sums[name].ravel() for name in self.counters])
+            return state, jnp.concatenate([sums[name].ravel() for name, _ in self.counters])
 
-        state = lax.cond(chunk.edges[0] == 0, lambda: self.model.init(params), lambda: state)
+        state = lax.cond(chunk.edges[0] == 0, lambda: self.init(params), lambda: state)
         state, counters = lax.scan(span, state, (chunk.edges[:-1], chunk.edges[1:]))
         summary = lax.cond(
-            chunk.is_last, lambda: self.model.summary(params, state), lambda: zeros(self.summary)
+            chunk.is_last, lambda: self.finish(params, state), lambda: zeros(self.summary)
         )
         return state, Report(counters, summary)
-
-    def named(self, totals: np.ndarray) -> dict[str, np.ndarray]:
-        """Undo the flattening along the first axis."""
-        ends = np.cumsum([counter.size for counter in self.counters.values()])
-        return {
-            name: totals[end - counter.size : end].reshape(counter.shape + totals.shape[1:])
-            for (name, counter), end in zip(self.counters.items(), ends, strict=True)
-        }
 
 
 def zeros(shapes: PyTree, *batch: int) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.zeros((*batch, *leaf.shape), leaf.dtype), shapes)
+
+
+def _shapes(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
 
 
 def _stack_unless_equal(first: np.ndarray, *others: np.ndarray) -> np.ndarray:

@@ -1,109 +1,129 @@
-"""Which engine runs a group of points. `scan` is the definition of what is right."""
+"""Which engine runs a group of points, and where. `scan` is the definition of what is right."""
 
-import contextlib
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
-import numpy as np
+import jax
 
-from acap_jax.core.errors import InputError
-from acap_jax.engines import driver, hardware
+from acap_jax.core import machine
+from acap_jax.core.errors import InputError, one_line
+from acap_jax.core.threads import in_threads
+from acap_jax.engines import devices
+from acap_jax.engines.costs import Load, Way, size_of
+from acap_jax.engines.devices import Unavailable
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.lowering import UnsupportedStep
-from acap_jax.engines.program import Engine, Program, Replica
+from acap_jax.engines.program import Program
+from acap_jax.engines.protocol import Engine
 from acap_jax.engines.scan import ScanEngine
+from acap_jax.engines.verification import Verification
 
-COMPILE_SECONDS = 1.0
-"""About what building a kernel adds, for each learner."""
-CHECKED_REPLICAS, CHECKED_SLOTS = 8, 2000
+CHECK_SHARE, CHECK_SECONDS = 0.7, 0.15
+"""Verifying a kernel takes this share of `scan`'s compilation, and then so long to run."""
 
 log = logging.getLogger("acap_jax")
 
 
-class Load(NamedTuple):
-    """The replicas of a group that run to one horizon."""
-
-    replicas: int
-    horizon: int
-
-
-def choose(requested: str, program: Program, loads: list[Load]) -> Engine:
+def choose(
+    requested: str,
+    program: Program,
+    loads: Sequence[Load],
+    title: str,
+    begun_with: str | None = None,
+    fits: Callable[[Engine], bool] = lambda _: True,
+) -> Engine:
     """The choice depends on the work and not on the cache, so that a rerun makes it again."""
-    if requested == "scan":
-        return ScanEngine(program)
-    if requested == "auto" and sum(map(_scan_seconds, loads)) < COMPILE_SECONDS:
-        log.info("engine=scan: the work is shorter than compiling a kernel for it")
-        return ScanEngine(program)
-    try:
-        return FusedEngine(program, _target(requested, loads))
-    except UnsupportedStep as reason:
-        return fall_back(requested, program, f"a kernel cannot have {reason}")
-    except targets.Unavailable as reason:
-        return fall_back(requested, program, str(reason))
-
-
-def prepared(requested: str, program: Program, engine: Engine, horizon: int) -> Engine:
-    """Compile the engine's kernel. On its first use on this hardware, check it against `scan`."""
-    if not isinstance(engine, FusedEngine):
-        return engine
-    slots = min(horizon, CHECKED_SLOTS)
-    passed = engine.kernel.path.with_suffix(f".checked{slots}")
-    must_check = requested == "auto" and not passed.exists()
-    with ThreadPoolExecutor(1) as pool:  # so that the two compile side by side
-        on_scan = pool.submit(_trial, program, ScanEngine(program), slots) if must_check else None
+    ways = [Way(requested, devices.on_gpu())]
+    if requested == "auto":
+        ways = sorted(quickest_first(program, loads), key=lambda way: way.engine != begun_with)
+    why = ", which is quickest for this work with its compilation" * (requested == "auto")
+    engine: Engine | None = None
+    while engine is None:
+        way = ways.pop(0)
+        if way.engine == "scan":
+            engine = ScanEngine.of(program, way.on_gpu)
+            break
         try:
-            _ = engine.kernel.launch
-        except (targets.Unavailable, RuntimeError) as reason:  # CUDA's errors are RuntimeErrors
-            return fall_back(requested, program, str(reason))
-    if on_scan:
-        if not _agree(program, _trial(program, engine, slots), on_scan.result(), slots):
-            return fall_back(
-                requested, program, "the kernel's results differ from scan's on this machine"
-            )
-        with contextlib.suppress(OSError):
-            passed.touch()
+            engine = _kernel(program, way, loads if requested == "auto" else None, title, fits)
+        except (UnsupportedStep, Unavailable) as error:
+            reason, why = str(error), ""
+            if isinstance(error, UnsupportedStep):
+                reason, ways = (
+                    f"a kernel cannot have {error}",
+                    [w for w in ways if w.engine == "scan"],
+                )
+            if requested == "fused":
+                raise InputError(f"engine=fused: {reason}; or use engine=scan") from None
+            log.warning("no fused engine on the %s: %s", "GPU" if way.on_gpu else "CPU", reason)
+    log.info("engine=%s on %s%s", engine.name, engine.hardware, why)
+    if unused := devices.unused_gpu():
+        log.warning(unused)
+    elif devices.on_gpu() and not engine.on_gpu and why:
+        log.info("the GPU is not used for this work; engine=fused would use it")
     return engine
 
 
-def fall_back(requested: str, program: Program, reason: str) -> Engine:
-    if requested == "fused":
-        raise InputError(f"engine=fused: {reason}; or use engine=scan")
-    log.warning("engine=scan: %s", reason)
-    return ScanEngine(program)
+def quickest_first(program: Program, loads: Sequence[Load]) -> list[Way]:
+    size, cores, checker = size_of(program), machine.cores(), Way("scan", not _jax_has_cpu())
+
+    def seconds(way: Way) -> float:
+        compiling = way.compile_seconds(size)
+        if way.engine == "fused":
+            both = compiling, CHECK_SHARE * checker.compile_seconds(size)
+            compiling = CHECK_SECONDS + (max(both) if cores > 1 else sum(both))
+        processors = jax.local_device_count() if way.on_gpu else cores
+        return compiling + way.run_seconds(size, loads, processors)
+
+    ways = {
+        Way("fused", False),
+        checker,
+        Way("fused", devices.on_gpu()),
+        Way("scan", devices.on_gpu()),
+    }
+    return sorted(sorted(ways), key=seconds)
 
 
-def _scan_seconds(load: Load) -> float:
-    """For one learner. A slot has a fixed cost, which few replicas cannot share."""
-    if hardware.on_gpu():
-        return load.horizon * max(15e-6, 1e-9 * load.replicas)
-    return load.horizon * max(3e-6, 5e-8 * load.replicas)
+def _jax_has_cpu() -> bool:
+    try:
+        return bool(jax.devices("cpu"))
+    except RuntimeError:  # under JAX_PLATFORMS=cuda
+        return False
 
 
-def _target(requested: str, loads: list[Load]) -> targets.Target:
-    if not hardware.on_gpu():
-        return targets.cpu()
-    # A GPU thread is slower than a core, so a few long replicas are better off on the CPU.
-    if requested == "auto" and max(load.replicas for load in loads) <= 32 * hardware.cores():
-        with contextlib.suppress(targets.Unavailable):
-            return targets.cpu()
-    return targets.cuda()
+def _kernel(
+    program: Program,
+    way: Way,
+    checked_for: Sequence[Load] | None,
+    title: str,
+    fits: Callable[[Engine], bool],
+) -> Engine:
+    engine = FusedEngine.of(program, targets.cuda() if way.on_gpu else targets.cpu())
+    if checked_for is None:
+        if fits(engine):  # otherwise it is refused
+            compile(engine, 0, title)
+        return engine
+    if not fits(engine):
+        raise Unavailable("a kernel's lanes do not fit in memory")
+    verification = Verification.of(
+        engine, ScanEngine.of(program, not _jax_has_cpu(), is_brief=True), checked_for
+    )
+    if verification.has_passed():
+        compile(engine, 0, title)
+        return engine
+    log.info("compiling %s, and checking its kernel against engine=scan", title)
+    both: list[Engine] = [engine, verification.reference]
+    in_threads(lambda one, _: one.compile(verification.size), both, machine.cores())
+    try:
+        difference = verification.difference()
+    except Exception as error:  # CUDA's errors have no common base
+        raise Unavailable(f"its first launch failed ({one_line(error)})") from None
+    if difference:
+        raise Unavailable(f"the kernel's results differ from scan's on this machine, {difference}")
+    return engine
 
 
-def _trial(program: Program, engine: Engine, slots: int) -> dict[str, np.ndarray]:
-    points = np.linspace(0, program.points - 1, CHECKED_REPLICAS).astype(np.int32)
-    replicas = Replica(points, np.arange(CHECKED_REPLICAS, dtype=np.int32))
-    schedule = driver.Schedule((slots,), program.model.longest_span)
-    return program.named(driver.Drive(engine, replicas, schedule).totals())
-
-
-def _agree(
-    program: Program, ours: dict[str, np.ndarray], right: dict[str, np.ndarray], slots: int
-) -> bool:
-    differs = np.zeros(CHECKED_REPLICAS, bool)
-    for name in right:
-        gaps = np.abs(ours[name] - right[name]).reshape(-1, CHECKED_REPLICAS)
-        differs |= (gaps > slots * program.model.rounding(name)).any(axis=0)
-    # A last bit of rounding may send one replica another way.
-    return bool(differs.sum() <= 1)
+def compile(engine: Engine, size: int, title: str) -> None:
+    if engine.needs_compiling(size):
+        log.info("compiling %s", title)
+    engine.compile(size)

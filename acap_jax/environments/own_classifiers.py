@@ -31,7 +31,7 @@ class Predictions(FromFile):
 
         path = Path(str(self.path))
         columns = self.label, self.prediction_columns, self.context_columns, self.ignore_columns
-        return record_file(path, self.header, *columns, path.stat().st_mtime_ns)
+        return record_file(path, self.header, *columns, self.content or self.read_content())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

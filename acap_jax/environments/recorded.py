@@ -9,9 +9,20 @@ import jax
 import numpy as np
 from jax import Array
 
+from acap_jax.core import digests
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Item, Pool, Problem
-from acap_jax.core.settings import FLAG, MAX_HORIZON, NAMES, SLOTS, TEXT, one_of, structural, whole
+from acap_jax.core.settings import (
+    FLAG,
+    MAX_HORIZON,
+    NAMES,
+    SLOTS,
+    TEXT,
+    derived,
+    one_of,
+    structural,
+    whole,
+)
 
 if TYPE_CHECKING:
     from acap_jax.streams.recording import Recording
@@ -22,6 +33,14 @@ class Recorded(Environment):
     offers: ClassVar[frozenset[str]] = frozenset({"predictions", "features", "label", "pool"})
 
     feed: str = structural("shared", one_of("shared", "round_robin"))
+    content: str = derived("")
+    """The digest of its file. What was read is cached under this, and never under a date."""
+
+    def read_content(self) -> str:
+        return ""
+
+    def fitted(self, horizon: int | None) -> Self:
+        return dataclasses.replace(self, content=self.read_content())
 
     @abstractmethod
     def recording(self) -> "Recording":
@@ -69,7 +88,10 @@ class FromFile(Recorded):
             raise InputError(
                 f"env.path: there is no file {path}; give the path of a CSV or ARFF file"
             )
-        return dataclasses.replace(self, path=path)
+        return Recorded.fitted(dataclasses.replace(self, path=path), horizon)
+
+    def read_content(self) -> str:
+        return digests.of_file(Path(str(self.path)))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,7 +113,7 @@ class File(FromFile):
             Path(str(self.path)),
             Recipe(*(getattr(self, name) for name in Recipe._fields)),
         )
-        return record_file(path, self.header, recipe, path.stat().st_mtime_ns)
+        return record_file(path, self.header, recipe, self.content or self.read_content())
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -100,10 +122,19 @@ class Published(Recorded):
 
     data_dir: str | Path = structural("data", TEXT)
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.data_dir).expanduser().absolute()
+
+    def read_content(self) -> str:
+        from acap_jax.streams.published import file_of
+
+        return digests.of_file(file) if (file := file_of(self.name, self.folder)) else "download"
+
     def recording(self) -> "Recording":
         from acap_jax.streams.published import record_published
 
-        return record_published(self.name, Path(self.data_dir).expanduser().absolute())
+        return record_published(self.name, self.folder, self.content or self.read_content())
 
 
 class R1(Published):

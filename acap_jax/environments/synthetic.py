@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from acap_jax.core import logistic
+from acap_jax.core import digests, logistic
+from acap_jax.core.precision import on_cpu, single_precision
 from acap_jax.core.protocol import DEFAULT_HORIZON, FEEDS, Environment, Item, Pool, Problem
 from acap_jax.core.settings import SLOTS, one_of, parameter, structural, whole
 
@@ -50,7 +51,9 @@ class S1(Environment):
         return 0.0, 2**31 - 1
 
     def structure(self) -> Any:
-        """S1, S2 and S3 differ only in parameters."""
+        """S1, S2 and S3 differ only in parameters. A subclass may have code of its own."""
+        if type(self) not in (S1, S2, S3):
+            return super().structure()
         return Environment.structure(S1(feed=self.feed, delay=self.delay))
 
     def problem(self, learners: int) -> Problem:
@@ -67,20 +70,20 @@ class S1(Environment):
         for (domain, seed), weights in zip(missing, np.split(pools, len(missing)), strict=True):
             rows = np.random.default_rng([seed, 1]).uniform(LOWEST[domain], 1, (BOOSTING_ROWS, 4))
             labels = rows[:, 3] > boundary(rows, 1.0)
-            pool = Pool(
-                weights, (logistic.margins(weights, rows) > 0) == labels[:, None], int(labels[-1])
-            )
-            _trained[domain, seed] = (
-                pool,
-                np.asarray(_tabulate(weights.astype(np.float32), LOWEST[domain])),
-            )
+            correct = (logistic.margins(weights, rows) > 0) == labels[:, None]
+            pool = Pool(weights.astype(np.float32), correct, int(labels[-1]))
+            with on_cpu(), single_precision():
+                by_type = np.array(_tabulate(pool.weights, LOWEST[domain]))
+            method = digests.of_source("core/logistic.py", "environments/synthetic.py")
+            digests.mark_derived([pool.weights, by_type], (domain, seed), method)
+            _trained[domain, seed] = pool, by_type
 
     def pool(self) -> Pool:
         self.prepare([self])
         return _trained[self.domain, self.pool_seed][0]
 
     def params(self) -> Params:
-        weights, (fall, last_slot) = self.pool().weights.astype(np.float32), self.drift()
+        weights, (fall, last_slot) = self.pool().weights, self.drift()
         by_type = _trained[self.domain, self.pool_seed][1]
         return Params(
             np.float32(LOWEST[self.domain]), weights, by_type, np.float32(fall), np.int32(last_slot)

@@ -1,5 +1,6 @@
 """What every run checks of a user's policy or environment, by tracing alone."""
 
+import re
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +11,24 @@ import numpy as np
 
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Choice, Item
-from acap_jax.experiment.plan import Point
+from acap_jax.experiment.metrics import ANY_METRIC
+from acap_jax.experiment.plan import Point, Run
+from acap_jax.experiment.watch import HAS_NAN, WORST, is_built_in
 
 SEED: Any = np.int32(0)
+TAKEN = re.compile(
+    rf"({ANY_METRIC.pattern})(_mean|_se|_curves|_quantiles|_critical|_per_learner)?|"
+    rf"{HAS_NAN}|{WORST}|partition|slot|point|seed|curve_seed|checkpoint|quantile|learner|cube|"
+    rf"cube_field|case|run|recorded|fingerprint|(policy|env|costs)(\..*|.*_fingerprint|_items?)?|"
+    + "|".join(Run.names())
+)
+"""The names that results have already."""
 
 
 def refuse_mistakes(point: Point) -> None:
     """What would stop a run or spoil it, found by tracing alone."""
+    if is_built_in(point.policy) and is_built_in(point.env):
+        return
     try:
         mistake = next(_in_shapes(point), None)
     except (
@@ -61,13 +73,14 @@ def _in_shapes(point: Point) -> Iterator[str]:
     wanted = {"context": f"float32[{types}]", "correct": f"bool[{classifiers}]"}
     optional = {
         "accuracy": f"float32[{classifiers}]",
+        "one_context_accuracy": f"float32[{classifiers}]",
         "predictions": f"int32[{classifiers}]",
         "label": "int32[]",
     }
     wanted |= {
         name: form
         for name, form in optional.items()
-        if name in model.env.offers or getattr(item, name) is not None
+        if name in model.env.offers - {"one_context_accuracy"} or getattr(item, name) is not None
     }
     for name, form in wanted.items():
         if _described(getattr(item, name)) != form:
@@ -106,6 +119,15 @@ def _in_shapes(point: Point) -> Iterator[str]:
                 f"{_described(new)} "
                 "from update: it must keep its shape and type"
             )
+
+    summary = jax.eval_shape(model.policy.summary, params.policy, state)
+    if not isinstance(summary, dict):
+        yield "summary must return a dict of arrays"
+    for name, value in summary.items():
+        if not isinstance(name, str) or "/" in name or TAKEN.fullmatch(name):
+            yield f"summary has the key {name!r}, a name that results use or cannot hold: rename it"
+        if not hasattr(value, "dtype"):
+            yield f"summary[{name!r}] must be an array or a number"
 
 
 def _select(point: Point, params: Any, state: Any) -> Any:

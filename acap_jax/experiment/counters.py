@@ -11,8 +11,6 @@ STEPS_IN_ONE = 2**20
 """Regrets and costs are counted in steps of 1 / STEPS_IN_ONE."""
 IN_STEPS = ("cost", "regret", "regret_full", "phase_regrets")
 
-FAULTS = "a context or an accuracy fell outside [0, 1], or a chosen classifier outside 0 to K - 1"
-
 Counters = dict[str, Array]
 
 
@@ -63,16 +61,6 @@ def count(problem: Problem, items: Item, observation: Observation, choice: Choic
         counters["regret_full"] = _pooled(in_steps(rewards.max(axis=1) - reward))
         counters["phase_regrets"] = _pooled(jnp.where(in_phase, regret[:, None], 0))
     return counters
-
-
-def faults(problem: Problem, items: Item, observation: Observation, choice: Choice) -> Array:
-    """The items with a context or a choice out of range, in code that is not the package's own."""
-    is_valid = jnp.all((items.context >= 0) & (items.context <= 1), axis=1)
-    if choice.classifier is not None:
-        is_valid &= (choice.classifier >= 0) & (choice.classifier < problem.classifiers)
-    if items.accuracy is not None:
-        is_valid &= jnp.all((items.accuracy >= 0) & (items.accuracy <= 1), axis=1)
-    return _pooled(observation.present & ~is_valid)
 
 
 def _pooled(per_learner: Array) -> Array:

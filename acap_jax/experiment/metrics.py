@@ -1,22 +1,34 @@
-"""What users read, from the integer totals."""
+"""What users read, from the integer totals.
 
-import numpy as np
+`xp` is the totals' array library. Each counter has its own axes first, and the last two axes are
+the point and the seed. Sums over learners go in their order, so that every library rounds alike.
+"""
+
+import re
+from typing import Any
 
 from acap_jax.core.protocol import Phase
 from acap_jax.experiment.counters import STEPS_IN_ONE
 
 PHASES = [phase.name.lower() for phase in Phase]
+ANY_METRIC = re.compile(
+    r"regret|regret_full|error|excess_error|classifier_calls|reward|peer_calls|main_context_\d+|"
+    + "|".join(f"regret_{phase}|{phase}_share" for phase in PHASES)
+)
 
 
-def from_totals(totals: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each counter has its own axes first; the metrics keep the other two, checkpoint and seed."""
-    items, learners = totals["items"], len(totals["items"])
-    all_items = items.sum(axis=0)
+def _added(rows: Any) -> Any:
+    return sum((rows[n] for n in range(1, len(rows))), rows[0])
+
+
+def from_totals(xp: Any, totals: dict[str, Any]) -> dict[str, Any]:
+    items = totals["items"][..., :1, :1]  # who has an item depends on the slot alone
+    learners, all_items = len(items), _added(items)
     # Under round robin, some learners have had no item in the first slots.
-    error = (totals["errors"] / np.maximum(items, 1)).sum(axis=0) / np.count_nonzero(items, axis=0)
+    error = _added(totals["errors"] / xp.maximum(items, 1)) / (items > 0).sum(axis=0)
     metrics = {}
     if "regret" in totals:
-        metrics["regret"] = totals["regret"].sum(axis=0) / (STEPS_IN_ONE * learners)
+        metrics["regret"] = _added(totals["regret"]) / (STEPS_IN_ONE * learners)
         metrics["regret_full"] = totals["regret_full"] / (STEPS_IN_ONE * learners)
     metrics["error"] = error
     if "classifier_errors" in totals:
@@ -26,19 +38,18 @@ def from_totals(totals: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if "cost" in totals:
         metrics["reward"] = 1 - error - totals["cost"] / (STEPS_IN_ONE * all_items)
         metrics["peer_calls"] = totals["peer_calls"] / learners
-    for phase, regret in zip(PHASES, totals.get("phase_regrets", ()), strict=False):
-        metrics[f"regret_{phase}"] = regret / (STEPS_IN_ONE * learners)
-    for number, slots in enumerate(totals.get("main_contexts", ()), 1):
-        metrics[f"main_context_{number}"] = slots / learners
-    for phase, slots in zip(PHASES, totals["phases"], strict=True):
-        metrics[f"{phase}_share"] = slots / all_items
+    for number, phase in enumerate(PHASES if "phase_regrets" in totals else ()):
+        metrics[f"regret_{phase}"] = totals["phase_regrets"][number] / (STEPS_IN_ONE * learners)
+    for number in range(len(totals.get("main_contexts", ()))):
+        metrics[f"main_context_{number + 1}"] = totals["main_contexts"][number] / learners
+    for number, phase in enumerate(PHASES):
+        metrics[f"{phase}_share"] = totals["phases"][number] / all_items
     return metrics
 
 
-def per_learner(totals: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Final values [learner, seed]."""
-    items = totals["items"][:, -1]
-    finals = {"error_per_learner": totals["errors"][:, -1] / np.where(items > 0, items, np.nan)}
+def per_learner(xp: Any, totals: dict[str, Any]) -> dict[str, Any]:
+    items = totals["items"]
+    finals = {"error_per_learner": totals["errors"] / xp.where(items > 0, items, xp.nan)}
     if "regret" in totals:
-        finals["regret_per_learner"] = totals["regret"][:, -1] / STEPS_IN_ONE
+        finals["regret_per_learner"] = totals["regret"] / STEPS_IN_ONE
     return finals

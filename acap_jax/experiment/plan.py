@@ -103,10 +103,11 @@ class Point:
 
 def fit(points: Sequence[Point]) -> list[Point]:
     """Check that each point's parts go together, and work out its horizon and structure."""
-    traffic_of = functools.cache(_traffic)
+    # A file is hashed once for all its points, and anew for each call.
+    traffic_of, fitted_env = functools.cache(_traffic), functools.cache(lambda e, h: e.fitted(h))
     fitted = []
     for point in points:
-        env, run = point.env.fitted(point.run.horizon), point.run
+        env, run = fitted_env(point.env, point.run.horizon), point.run
         problem = env.problem(run.learners)
         if run.learners > problem.classifiers:
             raise InputError(
@@ -148,9 +149,9 @@ def _traffic(env: Environment, horizon: int | None, learners: int) -> Traffic:
     )
 
 
-def group(points: Mapping[str, Point]) -> list[dict[str, Point]]:
-    """The points that one compilation can serve, under their keys."""
-    groups: dict[tuple[Structure, str], dict[str, Point]] = {}
-    for key, point in points.items():
-        groups.setdefault((point.structure, point.run.engine), {})[key] = point
+def group(points: Sequence[Point]) -> list[list[int]]:
+    """The numbers of the points that one compilation can serve."""
+    groups: dict[tuple[Structure, str], list[int]] = {}
+    for number, point in enumerate(points):
+        groups.setdefault((point.structure, point.run.engine), []).append(number)
     return list(groups.values())

@@ -18,7 +18,7 @@ from acap_jax.core.protocol import (
     PyTree,
 )
 from acap_jax.core.randomness import DrawsFor, slot_key
-from acap_jax.experiment.counters import IN_STEPS, Counters, count, faults, is_correct, longest_span
+from acap_jax.experiment.counters import is_correct
 
 
 class Params(NamedTuple):
@@ -44,19 +44,6 @@ class Structure(NamedTuple):
     problem: Problem
     loses_labels: bool
 
-    @property
-    def longest_span(self) -> int:
-        return longest_span(self.problem.learners)
-
-    @property
-    def is_built_in(self) -> bool:
-        return all(
-            type(part).__module__.startswith("acap_jax.") for part in (self.policy, self.env)
-        )
-
-    def rounding(self, counter: str) -> int:
-        return self.problem.learners if counter in IN_STEPS else 0
-
     def init(self, params: Params) -> PyTree:
         state = self.policy.init(params.policy, self.problem)
         if not self.env.delay:
@@ -68,9 +55,6 @@ class Structure(NamedTuple):
 
     def policy_state(self, state: PyTree) -> PyTree:
         return state.policy if self.env.delay else state
-
-    def summary(self, params: Params, state: PyTree) -> dict[str, Array]:
-        return self.policy.summary(params.policy, self.policy_state(state))
 
     def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
         learners = self.problem.learners
@@ -127,14 +111,13 @@ class Structure(NamedTuple):
 
     def play(
         self, params: Params, seed: Array, state: PyTree, t: Array
-    ) -> tuple[PyTree, Choice, Counters]:
+    ) -> tuple[PyTree, Item, Observation, Choice]:
+        """The whole slot: the next state, and what happened."""
         learnt = self.policy_state(state)
         items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t)
-        counters = count(self.problem, items, observation, choice)
-        if not self.is_built_in:
-            counters["faults"] = faults(self.problem, items, observation, choice)
         if not self.env.delay:
-            return self.policy.update(params.policy, learnt, receipt, feedback), choice, counters
+            learnt = self.policy.update(params.policy, learnt, receipt, feedback)
+            return learnt, items, observation, choice
 
         nobody = jnp.zeros_like(feedback.arrived)
         arrival = _only_where_labelled(feedback._replace(labelled=nobody))
@@ -144,11 +127,8 @@ class Structure(NamedTuple):
         news = receipt, feedback._replace(arrived=nobody)
         queue = jax.tree.map(lambda ring, new: ring.at[newest].set(new), state.queue, news)
         due = jax.tree.map(lambda ring: ring[oldest], queue)
-        return Waiting(self.policy.update(params.policy, learnt, *due), queue), choice, counters
-
-    def slot(self, params: Params, seed: Array, state: PyTree, t: Array) -> tuple[PyTree, Counters]:
-        state, _, counters = self.play(params, seed, state, t)
-        return state, counters
+        learnt = self.policy.update(params.policy, learnt, *due)
+        return Waiting(learnt, queue), items, observation, choice
 
 
 def _only_where_labelled(feedback: Feedback) -> Feedback:

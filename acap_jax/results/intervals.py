@@ -1,11 +1,16 @@
-"""How many standard errors a confidence interval or band takes."""
+"""Statistics over seeds: pooled means, quantiles, and the width of intervals and bands."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
+from acap_jax.results.options import QUANTILES
+
+SORTED_AT_ONCE = 2**23
+"""Values. A GPU sorts them with several times their memory."""
 RESAMPLES = 1000
 MOST_SEEDS = 1024
 """Enough to learn how the checkpoints are correlated, which is all the bootstrap is for."""
@@ -18,28 +23,80 @@ def pointwise_critical(seeds: Any, confidence: float) -> Any:
     return stdtrit(seeds - 1, (1 + confidence) / 2)
 
 
-def simultaneous_critical(curves: np.ndarray, confidence: float) -> float:
+def simultaneous_critical(curves: Any, confidence: float, xp: Any = np) -> Any:
     """How many standard errors hold the expected curve at all checkpoints at once.
 
-    It is the quantile of the largest |t| over checkpoints, when the seeds' residual curves
-    [checkpoint, seed] are given random signs, kept between the pointwise and Bonferroni values.
+    It is the quantile of the largest |t| over checkpoints, when the seeds' residual curves are
+    given random signs, kept between the pointwise and Bonferroni values. `curves` is an array of
+    the library `xp`, [..., checkpoint, seed], and only the answer, [...], leaves its device.
     """
-    seeds = curves.shape[1]
-    varying = curves[np.ptp(curves[:, :MOST_SEEDS], axis=1) > 0, :MOST_SEEDS]
-    lowest = pointwise_critical(seeds, confidence)
-    highest = pointwise_critical(seeds, 1 - (1 - confidence) / max(1, len(varying)))
-    if seeds < FEWEST_SEEDS or len(varying) < 2:
-        return float(highest)
-    residuals = varying - varying.mean(axis=1, keepdims=True)
-    residuals /= np.linalg.norm(residuals, axis=1, keepdims=True)
-    used = residuals.shape[1]
+    seeds, used = curves.shape[-1], min(curves.shape[-1], MOST_SEEDS)
+    # Measured from the first seed, so that seeds which agree have no spread at all.
+    residuals = curves[..., :used] - curves[..., :1]
+    residuals -= residuals.mean(axis=-1, keepdims=True)
+    norms = xp.sqrt((residuals * residuals).sum(axis=-1, keepdims=True))
+    to_host = getattr(xp, "asnumpy", np.asarray)
+    varying = to_host((norms > 0).sum(axis=(-2, -1)))
+    highest = pointwise_critical(seeds, 1 - (1 - confidence) / np.maximum(1, varying))
+    if seeds < FEWEST_SEEDS:
+        return highest
+    residuals /= xp.where(norms > 0, norms, 1.0)
     # Signs leave the sum of squares at 1, so t is a rising function of the sum.
-    sums = np.abs(residuals.astype(np.float32) @ _signs(used)).max(axis=0)
-    largest = float(np.quantile(sums, confidence))
-    t = largest * np.sqrt((used - 1) / max(used - largest**2, 1e-9))
-    return float(np.clip(t, lowest, highest))
+    largest = to_host(_quantile_of_largest_sum(xp, residuals, confidence))
+    t = largest * np.sqrt((used - 1) / np.maximum(used - largest**2, 1e-9))
+    return np.clip(t, pointwise_critical(seeds, confidence), highest)
+
+
+def _quantile_of_largest_sum(xp: Any, residuals: Any, level: float) -> Any:
+    """The resamples are ranked in float32, and the two that decide are worked out in float64."""
+    signs = xp.asarray(_signs(residuals.shape[-1])).astype(np.float32)
+    sums = residuals.astype(np.float32) @ signs.T
+    ranked = xp.argsort(xp.maximum(sums.max(axis=-2), -sums.min(axis=-2)), axis=-1)
+    below, share = divmod(level * (RESAMPLES - 1), 1)
+    deciding = signs[ranked[..., int(below) : int(below) + 2]].astype(np.float64)
+    largest = abs(residuals @ deciding.swapaxes(-1, -2)).max(axis=-2)
+    return largest[..., 0] + share * (largest[..., 1] - largest[..., 0])
 
 
 @functools.lru_cache(maxsize=8)
 def _signs(seeds: int) -> np.ndarray:
-    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (seeds, RESAMPLES))
+    """[resample, seed]"""
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (seeds, RESAMPLES))
+    return np.ascontiguousarray(signs.T)
+
+
+def quantiles(xp: Any, curves: Any) -> Any:
+    """[..., quantile] as `np.quantile` gives them. It sorts `curves`, [..., seed], in place."""
+    rows, seeds = curves.reshape(-1, curves.shape[-1]), curves.shape[-1]
+    step = max(1, SORTED_AT_ONCE // seeds)
+    for start in range(0, len(rows), step):
+        rows[start : start + step].sort(axis=-1)
+    position = np.array(QUANTILES) * (seeds - 1)
+    below, above = (rows[:, xp.asarray(edge(position).astype(int))] for edge in (np.floor, np.ceil))
+    return (below + (above - below) * xp.asarray(position % 1)).reshape(*curves.shape[:-1], -1)
+
+
+class Moments(NamedTuple):
+    seeds: int
+    mean: Any
+    se: Any
+
+    @classmethod
+    def of(cls, seeds: int, mean: Any, squares: Any) -> "Moments":
+        """`squares` is the sum of the squared deviations from the mean."""
+        scale = 1 / (seeds * (seeds - 1)) if seeds > 1 else np.nan
+        return cls(seeds, mean, np.sqrt(np.maximum(squares, 0) * scale))
+
+    @property
+    def squares(self) -> Any:
+        return self.se**2 * (self.seeds * (self.seeds - 1)) if self.seeds > 1 else 0.0
+
+
+def pooled(parts: Sequence[Moments]) -> Moments:
+    """Of sets of seeds that do not overlap."""
+    first, seeds = parts[0], sum(part.seeds for part in parts)
+    if len(parts) == 1:
+        return first
+    mean = first.mean + sum(part.seeds * (part.mean - first.mean) for part in parts) / seeds
+    squares = sum(part.squares + part.seeds * (part.mean - mean) ** 2 for part in parts)
+    return Moments.of(seeds, mean, squares)

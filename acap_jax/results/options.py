@@ -1,7 +1,10 @@
 """What a run keeps of its replicas."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
+
+import numpy as np
 
 from acap_jax.core.errors import InputError, suggestion
 from acap_jax.core.settings import (
@@ -32,6 +35,20 @@ class ResultOptions(Settings):
                     f"curves: this run has no metric {name!r}; {suggestion(name, metrics)}"
                 )
 
+    def chosen(self, metrics: list[str]) -> tuple[str, ...]:
+        """Those of a point's metrics that get quantiles and a simultaneous band."""
+        wanted = (headline(metrics), *(self.curves or ()))
+        return tuple(name for name in metrics if name in wanted)
+
 
 def headline(names: list[str]) -> str:
     return "regret" if "regret" in names else "error"
+
+
+@functools.lru_cache(maxsize=1024)
+def saved_slots(horizon: int, checkpoints: int) -> tuple[int, ...]:
+    """At most `checkpoints` slots: half evenly spaced, and half evenly in the logarithm."""
+    even = np.linspace(0, horizon, (checkpoints + 1) // 2 + 1)[1:]
+    logarithmic = np.geomspace(1, horizon, checkpoints // 2 + 1)[:-1]
+    slots = np.maximum(1, np.rint(np.concatenate([even, logarithmic])))
+    return tuple(sorted(set(slots.astype(int).tolist())))

@@ -1,76 +1,82 @@
 """The points' statistics as one xarray Dataset."""
 
 import json
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from acap_jax.core import digests, machine
 from acap_jax.core.errors import one_line
+from acap_jax.core.precision import single_precision
 from acap_jax.core.protocol import CUBE_FIELDS
-from acap_jax.engines.driver import saved_slots
-from acap_jax.experiment.plan import Point
 from acap_jax.results.file import FORMAT_VERSION
-from acap_jax.results.options import QUANTILES, ResultOptions
-from acap_jax.runner.statistics import PointStatistics
-
-if TYPE_CHECKING:
-    from acap_jax.runner.simulation import Simulation
+from acap_jax.results.options import QUANTILES, saved_slots
+from acap_jax.runner.blocks import SeedBlock, listed
+from acap_jax.runner.problems import marks_of
+from acap_jax.runner.simulation import Simulation
 
 LIBRARIES = ("acap_jax", "jax", "jaxlib", "numpy", "optax", "xarray")
 
 
+@single_precision()
 def assemble(
-    simulation: "Simulation", ends: Sequence[PointStatistics | BaseException]
+    simulation: Simulation,
+    blocks: Mapping[str, Sequence[SeedBlock]],
+    failures: Mapping[str, BaseException],
 ) -> xr.Dataset:
     """What a point lacks is NaN. Points that failed are listed in the attribute "failures"."""
-    output, every_setting = simulation.output, [point.coordinates() for point in simulation.points]
+    options, asked = simulation.options, [task.point.coordinates() for task in simulation.tasks]
+    rows = [
+        (task, block, own | {"first_seed": block.first_seed, "seeds": len(block.seeds)})
+        for task, own in zip(simulation.tasks, asked, strict=True)
+        for block in blocks.get(task.key, ())
+    ]
+    if not rows:
+        raise next(iter(failures.values()))
+    tasks, found, settings = map(list, zip(*rows, strict=True))
+    every_setting = asked + settings * bool(failures)
     swept = [
         key
         for key in _keys(every_setting)
         if len({repr(s[key]) for s in every_setting if key in s}) > 1
     ]
-    outcomes = {n: end for n, end in enumerate(ends) if isinstance(end, PointStatistics)}
-    errors = {n: end for n, end in enumerate(ends) if not isinstance(end, PointStatistics)}
-    if not outcomes:
-        raise errors[0]
-    points = [simulation.points[n] for n in outcomes]
-    settings = [
-        every_setting[n]
-        | {
-            "engine": outcome.engine,
-            "recorded": int(point.env.recorded_contexts() is not None),
-            "fingerprint": simulation.keys[n],
-            "env_fingerprint": simulation.fingerprints.of_data(point),
-        }
-        for (n, outcome), point in zip(outcomes.items(), points, strict=True)
-    ]
+    versions = {library: version(library) for library in LIBRARIES}
+    fixed = {k: v for own in every_setting for k, v in own.items() if k not in swept}
     attributes = {
         "format_version": FORMAT_VERSION,
-        "config": json.dumps(
-            {k: v for s in every_setting for k, v in s.items() if k not in swept}
-            | output.as_dict(),
-            default=str,
-        ),
+        "config": json.dumps(fixed | options.as_dict(), default=str),
         "swept": json.dumps(swept),
-        "metrics": json.dumps(_keys(outcome.names for outcome in outcomes.values())),
-        "confidence": output.confidence,
-        "engine": ", ".join(sorted({outcome.engine for outcome in outcomes.values()})),
-        "device": ", ".join(sorted({outcome.device for outcome in outcomes.values()})),
-        "versions": json.dumps({library: version(library) for library in LIBRARIES}),
+        "metrics": json.dumps(_keys(block.names for block in found)),
+        "confidence": options.confidence,
+        "engine": listed(block.engine for block in found),
+        "device": listed(block.hardware for block in found),
+        "versions": json.dumps(versions),
+        "toolchain": digests.digest(
+            versions, digests.of_source("**/*.py"), machine.cpu_facts(), os.getenv("XLA_FLAGS")
+        ),
     }
-    if errors:
+    if failures:
         shown = dict.fromkeys(["policy", "env", *swept])
         attributes["failures"] = "\n".join(
-            " ".join(f"{key}={every_setting[n][key]}" for key in shown if key in every_setting[n])
-            + f": {one_line(error)}"
-            for n, error in errors.items()
+            " ".join(f"{key}={own[key]}" for key in shown if key in own)
+            + f": {one_line(failures[task.key])}"
+            for task, own in zip(simulation.tasks, asked, strict=True)
+            if task.key in failures
         )
-    results = _arrays(points, list(outcomes.values()), output)
+    marks = marks_of([task.point for task in tasks], [simulation.draws[task.key] for task in tasks])
+    for own, task, block, mark in zip(settings, tasks, found, marks, strict=True):
+        own["engine"], own["fingerprint"] = block.engine, task.fingerprint
+        own["recorded"] = int(task.point.env.recorded_contexts() is not None)
+        own |= zip(mark._fields[:-1], mark, strict=False)
+    slots = [saved_slots(task.point.run.horizon, options.checkpoints) for task in tasks]
+    results = _arrays(slots, found)
+    results["env_items"] = ("point", "env_item"), np.array([mark.env_items for mark in marks])
     coordinates = {
         key: ("point", _column([s.get(key) for s in settings])) for key in _keys(settings)
     }
@@ -81,77 +87,60 @@ def _keys(collections: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(key for collection in collections for key in collection))
 
 
-def _arrays(
-    points: list[Point], outcomes: list[PointStatistics], output: ResultOptions
-) -> xr.Dataset:
-    # A shorter list of saved slots repeats its horizon.
-    slots = {
-        h: np.array(saved_slots(h, output.checkpoints)) for h in {p.run.horizon for p in points}
-    }
-    checkpoints = max(map(len, slots.values()))
-    stretch = {h: np.minimum(np.arange(checkpoints), len(own) - 1) for h, own in slots.items()}
-    first_seeds = [point.run.first_seed for point in points]
-    kept = [
-        max((curve.shape[1] for curve in outcome.curves.values()), default=0)
-        for outcome in outcomes
-    ]
+def _union(ranges: Iterable[range]) -> np.ndarray:
+    parts, reach = [], 0
+    for own in sorted(set(ranges), key=lambda own: own.start):
+        parts.append(np.arange(max(own.start, reach), own.stop))
+        reach = max(reach, own.stop) if own else reach
+    return np.concatenate(parts)
+
+
+def _arrays(slots: list[tuple[int, ...]], blocks: list[SeedBlock]) -> xr.Dataset:
+    checkpoints = max(map(len, slots))
     seeds = {
-        dimension: np.unique(
-            np.concatenate(
-                [np.arange(a, a + n) for a, n in set(zip(first_seeds, counts, strict=True))]
-            )
-        )
-        for dimension, counts in (
-            ("seed", [point.run.seeds for point in points]),
-            ("curve_seed", kept),
-        )
+        "seed": _union(block.seeds for block in blocks),
+        "curve_seed": _union(block.kept_seeds for block in blocks),
     }
-    starts = {
-        dimension: np.searchsorted(numbers, first_seeds) for dimension, numbers in seeds.items()
-    }
-
     pieces: dict[tuple[str, tuple[str, ...]], dict[int, np.ndarray]] = defaultdict(dict)
-    for n, (point, outcome) in enumerate(zip(points, outcomes, strict=True)):
-        rows = stretch[point.run.horizon]
-        for name, values in outcome.finals.items():
-            own = (
-                ["learner"]
-                if name.endswith("_per_learner")
-                else [f"{name}_axis_{k}" for k in range(values.ndim - 1)]
-            )
-            pieces[name, ("seed", *own)][n] = (
-                values if values.ndim == 1 else np.moveaxis(values, -1, 0)
-            )
-        is_full = len(slots[point.run.horizon]) == checkpoints
-        for part, curves in (("mean", outcome.mean), ("se", outcome.se)):
-            for name, curve in zip(
-                outcome.names, curves if is_full else curves[:, rows], strict=True
-            ):
+    saved = np.empty((len(blocks), checkpoints), int)
+    for n, (own_slots, block) in enumerate(zip(slots, blocks, strict=True)):
+        # A shorter list of saved slots repeats its horizon.
+        rows: Any = np.minimum(np.arange(checkpoints), len(own_slots) - 1)
+        rows = slice(None) if len(own_slots) == checkpoints else rows
+        saved[n] = np.array(own_slots)[rows]
+        for name, values in block.finals.items():
+            own = [f"{name}_axis_{k}" for k in range(values.ndim - 1)]
+            own = ["learner"] if name.endswith("_per_learner") else own
+            pieces[name, ("seed", *own)][n] = values.transpose(-1, *range(values.ndim - 1))
+        for part, curves in (("mean", block.moments.mean), ("se", block.moments.se)):
+            for name, curve in zip(block.names, curves[:, rows], strict=True):
                 pieces[f"{name}_{part}", ("checkpoint",)][n] = curve
-        for name, curves in outcome.curves.items():
+        for name, curves in block.curves.items():
             pieces[f"{name}_curves", ("curve_seed", "checkpoint")][n] = curves[rows].T
-        for name, quantiles in outcome.quantiles.items():
+        for name, quantiles in (block.quantiles or {}).items():
             pieces[f"{name}_quantiles", ("checkpoint", "quantile")][n] = quantiles[rows]
-            pieces[f"{name}_critical", ()][n] = np.asarray(outcome.critical[name])
-        if outcome.partition_table is not None:
-            pieces["partition", ("cube", "cube_field")][n] = outcome.partition_table
+        for name, critical in (block.critical or {}).items():
+            pieces[f"{name}_critical", ()][n] = np.asarray(critical)
+        if block.partition is not None:
+            pieces["partition", ("cube", "cube_field")][n] = block.partition
 
+    first_seeds = [block.first_seed for block in blocks]
     variables = {}
     for (name, dimensions), arrays in pieces.items():
-        shape = [
-            max(lengths)
-            for lengths in zip(*{array.shape for array in arrays.values()}, strict=True)
-        ]
-        by_seed = dimensions[0] if dimensions[:1] in (("seed",), ("curve_seed",)) else None
-        dense = np.full(
-            [len(points), len(seeds[by_seed]), *shape[1:]] if by_seed else [len(points), *shape],
-            np.nan,
-        )
-        for n, array in arrays.items():
-            row = dense[n, starts[by_seed][n] :] if by_seed else dense[n, ...]
-            row[tuple(map(slice, array.shape))] = array
+        shapes = {array.shape for array in arrays.values()}
+        shape = [max(lengths) for lengths in zip(*shapes, strict=True)]
+        numbers = seeds.get(dimensions[0]) if dimensions else None
+        shape = shape if numbers is None else [len(numbers), *shape[1:]]
+        if len(arrays) == len(blocks) and shapes == {tuple(shape)}:
+            whole = arrays[0][None] if len(blocks) == 1 else list(arrays.values())
+            dense = np.ascontiguousarray(whole, float)
+        else:
+            dense = np.full([len(blocks), *shape], np.nan)
+            starts = None if numbers is None else np.searchsorted(numbers, first_seeds)
+            for n, array in arrays.items():
+                row = dense[n, ...] if starts is None else dense[n, starts[n] :]
+                row[tuple(map(slice, array.shape))] = array
         variables[name] = ("point", *dimensions), dense
-    saved = np.array([slots[p.run.horizon][stretch[p.run.horizon]] for p in points])
     others = {
         "slot": (("point", "checkpoint"), saved),
         "quantile": list(QUANTILES),

@@ -1,176 +1,184 @@
-"""A group of points with its engine, cut into batches that fit in memory."""
+"""A group's work as batches, on an engine that is chosen and compiled."""
 
 import dataclasses
 import functools
 import logging
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from acap_jax.core import machine
+from acap_jax.core.digests import digest
 from acap_jax.core.errors import InputError, readable_size
-from acap_jax.engines import driver, hardware, selection
+from acap_jax.engines import selection
+from acap_jax.engines.costs import Load
 from acap_jax.engines.driver import Schedule
-from acap_jax.engines.program import Engine, Program, Replica
-from acap_jax.experiment import metrics
-from acap_jax.experiment.contract import refuse_mistakes
-from acap_jax.experiment.plan import Point
-from acap_jax.results.options import ResultOptions
-from acap_jax.runner.fingerprints import digest
+from acap_jax.engines.program import Replica
+from acap_jax.engines.protocol import Engine
+from acap_jax.results.options import saved_slots
+from acap_jax.runner import statistics
+from acap_jax.runner.resume import Plan, SavedWork
+from acap_jax.runner.simulation import MEMORY_SHARE, Group, Simulation, Task
+from acap_jax.runner.tiles import Piece, cut
 
-MEMORY_SHARE = 0.6
+SHORT_BATCH = 2**22
+"""In slots of all its replicas. Past 256 replicas, a CPU's batch grows only to this."""
 
 log = logging.getLogger("acap_jax")
 
 
 class Member(NamedTuple):
-    key: str
-    """Of the point's work."""
+    task: Task
     row: int
-    """Of the point, in its group's table of parameters."""
+    """In its group's table of parameters."""
     seeds: range
+    is_needed: bool
+    """A resumed batch is run whole, even if some of its points are done."""
 
 
-class Group:
-    """Points of one structure, under their keys. Making it traces the slot."""
-
-    engine: Engine
-
-    def __init__(self, points: dict[str, Point]) -> None:
-        self.points, self.first = points, next(iter(points.values()))
-        if not self.first.structure.is_built_in:
-            refuse_mistakes(self.first)
-        self.program = Program(self.first.structure, [point.params for point in points.values()])
-        self.members: dict[int, list[Member]] = {}
-        self.plan: dict[str, Any] = {}
-
-    @property
-    def metric_names(self) -> list[str]:
-        return list(metrics.from_totals(self.program.named(np.ones((self.program.width, 1, 1)))))
-
-    def assign(self, seeds: dict[str, range]) -> str:
-        """Take on these seeds of its points, and return a key for that work."""
-        self.members = defaultdict(list)
-        for row, (key, point) in enumerate(self.points.items()):
-            if seeds[key]:
-                self.members[point.run.horizon].append(Member(key, row, seeds[key]))
-        return digest(dict(self.members))
-
-    def choose_engine(self, earlier_plan: dict[str, Any] | None) -> None:
-        """Refuses what cannot fit. Work that was begun keeps its engine, so its numbers hold."""
-        self._refuse_past(self.program.state_bytes, hardware.device_memory())
-        self._earlier = earlier_plan or {}
-        requested = self.first.run.engine
-        loads = [
-            selection.Load(_count(members), horizon) for horizon, members in self.members.items()
-        ]
-        self.engine = selection.choose(
-            "scan" if self._earlier.get("engine") == "scan" else requested, self.program, loads
-        )
-        if requested == "auto" and self._room() < self.engine.fewest_replicas > 1:
-            self.engine = selection.fall_back(
-                "auto", self.program, "a kernel's lanes do not fit in memory"
-            )
-        self._refuse_past(
-            self.engine.replica_bytes * self.engine.fewest_replicas, self.engine.memory
-        )
-
-    def _refuse_past(self, needed: int, memory: int) -> None:
-        if needed > MEMORY_SHARE * memory:
-            policy = self.first.policy
-            raise InputError(
-                f"the smallest batch of {policy.name} on {self.first.env.name} would take "
-                f"{readable_size(needed)}, and {readable_size(MEMORY_SHARE * memory)} is free for "
-                f"it: {policy.how_to_shrink}"
-            )
-
-    def _room(self) -> int:
-        return int(MEMORY_SHARE * self.engine.memory) // self.engine.replica_bytes
-
-    def prepare(self) -> None:
-        engine = self.engine = selection.prepared(
-            self.first.run.engine, self.program, self.engine, max(self.members)
-        )
-        self.plan = {"engine": engine.name, "device": engine.device, "sizes": {}} | self._earlier
-        if self.plan["engine"] != engine.name:
-            raise InputError(
-                f"this folder's run was begun with engine={self.plan['engine']}, which cannot run "
-                "here: resume it where it can, or choose another folder"
-            )
-        if self.plan["device"] != engine.device:
-            log.warning(
-                "begun on %s and resumed on %s: last bits may differ",
-                self.plan["device"],
-                engine.device,
-            )
-
-    def host_bytes(self, output: ResultOptions) -> int:
-        """The host holds a replica's totals and its metrics, each more than once."""
-        return 40 * self.program.width * output.checkpoints
-
-    def batches(self, output: ResultOptions) -> Iterator["Batch"]:
-        room = min(
-            self._room(), int(MEMORY_SHARE * hardware.host_memory()) // self.host_bytes(output)
-        )
-        for horizon, members in self.members.items():
-            schedule = Schedule(
-                driver.saved_slots(horizon, output.checkpoints), self.program.model.longest_span
-            )
-            size = self.plan["sizes"].setdefault(
-                str(horizon), driver.batch_size(self.engine, _count(members), room)
-            )
-            at_once = max(
-                1, min(self.engine.workers, room // max(size, self.engine.fewest_replicas))
-            )
-            for taken in _cut(members, size):
-                yield Batch(self, schedule, size, at_once, taken)
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Batch:
     group: Group
+    engine: Engine
+    plan: Plan
     schedule: Schedule
+    members: tuple[Member, ...]
     size: int
+    """The replicas that its engine is compiled for."""
     at_once: int
     """How many like it may run side by side."""
-    members: list[Member]
+    compiles_statistics: bool
 
     @functools.cached_property
     def key(self) -> str:
-        return digest(self.group.engine.name, self.size, [(m.key, m.seeds) for m in self.members])
+        pieces = [(member.task.key, member.seeds) for member in self.members]
+        return digest(self.group.program.fingerprint, self.schedule, pieces)
 
     @property
     def replica_count(self) -> int:
-        return _count(self.members)
-
-    @property
-    def slots(self) -> int:
-        return self.replica_count * self.schedule.horizon
+        return len(self.members) * len(self.members[0].seeds)
 
     def replicas(self) -> Replica:
-        """Padded with copies to the size that was compiled."""
-        rows = np.repeat([m.row for m in self.members], [len(m.seeds) for m in self.members])
-        seeds = np.concatenate([np.arange(m.seeds.start, m.seeds.stop) for m in self.members])
-        return Replica(
-            *(np.pad(x, (0, self.size - len(x)), "edge").astype(np.int32) for x in (rows, seeds))
+        rows, firsts = np.array([(m.row, m.seeds.start) for m in self.members], np.int32).T
+        seeds = firsts[:, None] + np.arange(len(self.members[0].seeds), dtype=np.int32)
+        return Replica(np.broadcast_to(rows[:, None], seeds.shape), seeds)
+
+
+def replica_bytes(engine: Engine, checkpoints: int) -> int:
+    """On the engine's device: its own, the counters' gains, their totals and the metrics."""
+    return engine.capacity().replica_bytes + 48 * checkpoints * engine.program.counters.width
+
+
+def batches_of(
+    group: Group, wanted: Mapping[str, list[range]], simulation: Simulation, saved: SavedWork
+) -> list[Batch]:
+    """What is left to run of the wanted seeds. Work that was begun keeps its engine and its cut."""
+    rows = {task.key: row for row, task in enumerate(group.tasks) if wanted.get(task.key)}
+    tasks = {key: group.tasks[row] for key, row in rows.items()}
+    left = [Piece(key, part) for key in rows for part in saved.missing(key, wanted[key])]
+    if not left:
+        return []
+    key = digest(
+        group.program.fingerprint, group.engine, sorted((key, wanted[key]) for key in rows)
+    )
+    earlier, by_horizon = saved.plans.get(key), defaultdict(list)
+    for piece in left:
+        by_horizon[tasks[piece.key].point.run.horizon].append(piece)
+    schedules = {
+        horizon: Schedule(
+            saved_slots(horizon, simulation.options.checkpoints), group.program.model.longest_span
+        )
+        for horizon in {task.point.run.horizon for task in tasks.values()}
+    }
+    loads = [Load(sum(len(p.seeds) for p in own), horizon) for horizon, own in by_horizon.items()]
+    checkpoints = max(len(schedule.saved_slots) for schedule in schedules.values())
+    engine = _engine(group, loads, checkpoints, earlier)
+    capacity, room = engine.capacity(), _room(engine, checkpoints)
+
+    def new_tiles(horizon: int) -> list[list[Piece]]:
+        most = min(capacity.most_replicas, room * len(engine.devices) // capacity.workers, room)
+        if not engine.on_gpu:
+            most = min(most, max(256, SHORT_BATCH // horizon))
+        whole_lanes = max(1, most // capacity.lanes) * capacity.lanes
+        return list(cut(by_horizon[horizon], capacity, whole_lanes))
+
+    if earlier and _still_serves(earlier, left, room, saved):
+        plan = earlier
+    else:
+        tiles = [tile for horizon in sorted(by_horizon) for tile in new_tiles(horizon)]
+        plan = Plan(key, engine.name, engine.hardware, tiles)
+
+    def shape(tile: list[Piece]) -> tuple[int, int, int]:
+        return tasks[tile[0].key].point.run.horizon, len(tile), len(tile[0].seeds)
+
+    shapes, sizes = Counter(map(shape, plan.tiles)), defaultdict[int, int](int)
+    for horizon, points, seeds in shapes:
+        sizes[horizon] = max(sizes[horizon], points * seeds)
+    for size in set(sizes.values()):
+        selection.compile(engine, size, group.title)
+
+    def batch(tile: list[Piece]) -> Batch:
+        (horizon, points, seeds), width = shape(tile), group.program.counters.width
+        values = shapes[shape(tile)] * points * seeds * width * len(schedules[horizon].saved_slots)
+        on_one_device = max(1, room // max(sizes[horizon], capacity.lanes))
+        members = (
+            Member(tasks[p.key], rows[p.key], p.seeds, saved.needs(p, group.program.fingerprint))
+            for p in tile
+        )
+        return Batch(
+            group,
+            engine,
+            plan,
+            schedules[horizon],
+            tuple(members),
+            size=sizes[horizon],
+            at_once=min(capacity.workers, on_one_device * (capacity.processors**engine.on_gpu)),
+            compiles_statistics=not engine.on_gpu
+            and values >= statistics.COMPILED_VALUES
+            and width <= statistics.COMPILED_WIDTH,
         )
 
-
-def _count(members: list[Member]) -> int:
-    return sum(len(member.seeds) for member in members)
+    return [b for b in map(batch, plan.tiles) if any(m.is_needed for m in b.members)]
 
 
-def _cut(members: list[Member], size: int) -> Iterator[list[Member]]:
-    taken: list[Member] = []
-    free = size
-    for member in members:
-        seeds = member.seeds
-        while seeds:
-            taken.append(member._replace(seeds=seeds[:free]))
-            seeds, free = seeds[free:], max(0, free - len(seeds))
-            if not free:
-                yield taken
-                taken, free = [], size
-    if taken:
-        yield taken
+def _still_serves(plan: Plan, left: list[Piece], room: int, saved: SavedWork) -> bool:
+    """Unless another command has done a part of some piece since, or memory is shorter now."""
+    undone = sum(len(piece.seeds) for tile in plan.tiles for piece in tile if saved.needs(piece))
+    largest = max(len(tile) * len(tile[0].seeds) for tile in plan.tiles)
+    return undone == sum(len(piece.seeds) for piece in left) and largest <= room
+
+
+def _room(engine: Engine, checkpoints: int) -> int:
+    """How many replicas fit on one of its devices."""
+    return int(MEMORY_SHARE * engine.capacity().memory) // replica_bytes(engine, checkpoints)
+
+
+def _engine(group: Group, loads: list[Load], checkpoints: int, earlier: Plan | None) -> Engine:
+    def refuse_past(needed: int, memory: float) -> None:
+        if needed > MEMORY_SHARE * memory:
+            raise InputError(
+                f"the smallest batch of {group.title} would take {readable_size(needed)}, and "
+                f"{readable_size(MEMORY_SHARE * memory)} is free for it: "
+                f"{group.tasks[0].point.policy.how_to_shrink}"
+            )
+
+    program = group.program
+    refuse_past(program.state_bytes, machine.free_memory())  # a checkpoint passes through the host
+    engine = selection.choose(
+        group.engine,
+        program,
+        loads,
+        group.title,
+        begun_with=earlier.engine if earlier else None,
+        fits=lambda kernel: _room(kernel, checkpoints) >= kernel.capacity().lanes,
+    )
+    capacity = engine.capacity()
+    refuse_past(replica_bytes(engine, checkpoints) * capacity.lanes, capacity.memory)
+    if earlier and (earlier.engine, earlier.hardware) != (engine.name, engine.hardware):
+        log.warning(
+            "begun with engine=%s on %s, and resumed with engine=%s on %s: last bits may differ",
+            *(earlier.engine, earlier.hardware, engine.name, engine.hardware),
+        )
+    return engine

@@ -1,66 +1,45 @@
-"""Short names for content, so that stored work is reused only for exactly the same work."""
+"""What makes two runs the same: a point's settings, its data's content and its traced program.
 
-import functools
-import hashlib
-import sys
-from pathlib import Path
+Source files would be the wrong witness. They miss helper modules, closures and files that are
+read while tracing, and they change when a plot's label does.
+"""
+
 from typing import Any
 
 import jax
 import numpy as np
 
+from acap_jax.core.digests import Origin, digest, origin
+from acap_jax.engines.fingerprint import OPAQUE
 from acap_jax.experiment.plan import Point
 
 LARGE = 1024
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
-
-
-@functools.cache
-def _code(kind: type) -> str:
-    """The package's source, and that of a user's class and its bases."""
-    files = {getattr(sys.modules.get(base.__module__), "__file__", None) for base in kind.__mro__}
-    own = sorted(
-        Path(file)
-        for file in files
-        if file and not file.startswith(str(Path(__file__).parents[1]) + "/")
-    )
-    return digest(
-        _package(),
-        kind.__qualname__,
-        [file.read_bytes() for file in own if file.is_file() and file.stem != "abc"],
-    )
-
-
-@functools.cache
-def _package() -> str:
-    files = sorted(
-        file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".h")
-    )
-    return digest(jax.__version__, [hashlib.sha256(file.read_bytes()).digest() for file in files])
+NOT_THE_WORK = ("seeds", "first_seed", "engine", "env.path", "env.data_dir")
+"""A file is known by its content, wherever it lies."""
 
 
 class Fingerprints:
     """It remembers large arrays, such as a stream that many points share."""
 
     def __init__(self) -> None:
-        self._large: dict[int, tuple[Any, bytes]] = {}
+        self._large: dict[int, tuple[Any, str]] = {}
 
-    def of_data(self, point: Point) -> str:
-        return digest(self._arrays(point.params.env))
+    def of_work(self, point: Point, program: str) -> str:
+        """Whatever its seeds are, and whatever else is in the sweep."""
+        parts = point.policy, point.env, point.costs, point.run
+        settings = [
+            item for part in parts for item in part.as_dict().items() if item[0] not in NOT_THE_WORK
+        ]
+        names = point.policy.name, point.env.name
+        work = digest(names, settings, self.of_arrays(point.params), program)
+        return OPAQUE + work if program.startswith(OPAQUE) else work
 
-    def of_work(self, point: Point) -> str:
-        code = _code(type(point.policy)), _code(type(point.env))
-        return digest(point.coordinates(), self._arrays(point.params), code)
+    def of_arrays(self, tree: Any) -> list[Origin]:
+        return [origin(leaf) or Origin(self._content(leaf), "") for leaf in jax.tree.leaves(tree)]
 
-    def _arrays(self, tree: Any) -> list[bytes]:
-        return [self._array(leaf) for leaf in jax.tree.leaves(tree)]
-
-    def _array(self, leaf: Any) -> bytes:
+    def _content(self, leaf: Any) -> str:
         if np.size(leaf) < LARGE:
-            return np.asarray(leaf).tobytes()
+            return np.asarray(leaf).tobytes().hex()
         if id(leaf) not in self._large:
-            self._large[id(leaf)] = leaf, hashlib.sha256(np.asarray(leaf).tobytes()).digest()
+            self._large[id(leaf)] = leaf, digest(np.asarray(leaf))
         return self._large[id(leaf)][1]

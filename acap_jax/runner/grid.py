@@ -7,6 +7,16 @@ from acap_jax.core.protocol import Environment, Policy
 from acap_jax.experiment.plan import Costs, Run
 from acap_jax.results.options import ResultOptions
 
+MAX_POINTS = 1_000_000
+
+
+def refuse_large(points: float) -> None:
+    """Before the grid is expanded."""
+    if points > MAX_POINTS:
+        raise InputError(
+            f"the sweep has {points:,.0f} points, and the limit is {MAX_POINTS:,}: split it"
+        )
+
 
 def keys_of(policy: type[Policy], env: type[Environment]) -> list[str]:
     return [part.section + name for part in (policy, env, Costs, Run) for name in part.names()]

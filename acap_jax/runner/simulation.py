@@ -1,160 +1,200 @@
-"""From points to their outcomes. Work that the saved holds is not done again."""
+"""A run before anything is simulated: its points checked, traced, fingerprinted and grouped."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from acap_jax.core import machine
+from acap_jax.core.digests import digest
 from acap_jax.core.errors import InputError, readable_size
-from acap_jax.engines import hardware
+from acap_jax.core.precision import single_precision
+from acap_jax.engines.program import Program
 from acap_jax.experiment import plan
+from acap_jax.experiment.contract import refuse_mistakes
 from acap_jax.experiment.plan import Point
-from acap_jax.results.options import ResultOptions
-from acap_jax.runner.batches import MEMORY_SHARE, Batch, Group
-from acap_jax.runner.fingerprints import Fingerprints, digest
-from acap_jax.runner.resume import SavedWork
-from acap_jax.runner.statistics import Allowance, PointStatistics
-from acap_jax.runner.workers import Workers
+from acap_jax.experiment.watch import Watched
+from acap_jax.results.options import ResultOptions, saved_slots
+from acap_jax.runner.fingerprints import Fingerprints
+from acap_jax.runner.problems import TracedDraw
+from acap_jax.runner.statistics import metric_names
 
+MEMORY_SHARE = 0.6
 SEEDS_TOGETHER = 16
 """A machine's share of a point's seeds is a multiple of this, which fills vector lanes."""
 
 
-class Simulation:
-    """Making it checks the points, and refuses what cannot fit, with nothing simulated."""
+class Task(NamedTuple):
+    """A point to be run on its seeds."""
 
-    def __init__(
-        self, points: Sequence[Point], output: ResultOptions, saved: SavedWork | None = None
-    ) -> None:
-        self.points, self.output, self.saved = plan.fit(points), output, saved or SavedWork()
-        self.allowance = Allowance.of(output, len(points))
-        self.fingerprints = Fingerprints()
-        self.keys = [self._key(point) for point in self.points]
-        self.failures: dict[str, BaseException] = {}
-        self.groups = self._groups(dict(zip(self.keys, self.points, strict=True)))
-        self.metric_names = list(
-            dict.fromkeys(name for group in self.groups for name in group.metric_names)
+    key: str
+    fingerprint: str
+    """Of its work, whatever the seeds and the engine."""
+    point: Point
+
+    @classmethod
+    def of(cls, point: Point, fingerprint: str) -> "Task":
+        return cls(
+            digest(fingerprint, point.run.seed_numbers, point.run.engine), fingerprint, point
         )
-        if self.groups:
-            output.check_curves(self.metric_names)
-        # They are held by point, as one Dataset, and as the bytes of its file.
-        if (needed := 3 * self.result_bytes + self._busiest_point_bytes) > (
-            memory := MEMORY_SHARE * hardware.host_memory()
-        ):
-            raise InputError(
-                f"the results would take {readable_size(needed)}, and {readable_size(memory)} of "
-                "memory is free for them: lower seeds or checkpoints, or split the sweep"
-            )
-
-    def _key(self, point: Point) -> str:
-        return digest(self.fingerprints.of_work(point), self.output, self.allowance)
 
     @property
+    def seeds(self) -> range:
+        return self.point.run.seed_numbers
+
+    def accepts(self, engine: str) -> bool:
+        return self.point.run.engine in ("auto", engine)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Group:
+    """Tasks of one structure, in the order of the rows of their program's parameters."""
+
+    tasks: tuple[Task, ...]
+    program: Program
+    engine: str
+    """The one that is asked for."""
+
+    @classmethod
+    def of(cls, points: Sequence[Point]) -> "Group":
+        """Traces the slot."""
+        first, fingerprints = points[0], Fingerprints()
+        refuse_mistakes(first)
+        program = Program.of(Watched(first.structure), [point.params for point in points])
+        traced = program.fingerprint
+        tasks = tuple(Task.of(point, fingerprints.of_work(point, traced)) for point in points)
+        return cls(tasks, program, first.run.engine)
+
+    @property
+    def title(self) -> str:
+        return f"{self.tasks[0].point.policy.name} on {self.tasks[0].point.env.name}"
+
+    @property
+    def metric_names(self) -> list[str]:
+        return metric_names(self.program.counters)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Simulation:
+    tasks: tuple[Task, ...]
+    """One for each point, in their order. Equal points have equal keys, and are run once."""
+    groups: tuple[Group, ...]
+    draws: Mapping[str, TracedDraw]
+    failures: Mapping[str, BaseException]
+    """Of the tasks that could not be traced."""
+    options: ResultOptions
+
+    @classmethod
+    @single_precision()
+    def of(cls, points: Sequence[Point], options: ResultOptions) -> "Simulation":
+        """Refuses bad input and what cannot fit. Any other error fails only its own points."""
+        points, groups = plan.fit(points), []
+        tasks: dict[int, Task] = {}
+        draws: dict[str, TracedDraw] = {}
+        failures: dict[str, BaseException] = {}
+        draws_of: dict[Any, TracedDraw] = {}
+        for numbers in plan.group(points):
+            own = [points[number] for number in numbers]
+            try:
+                group = Group.of(own)
+                if (env := own[0].structure.env) not in draws_of:
+                    draws_of[env] = TracedDraw.of(own[0])
+            except InputError:
+                raise
+            except Exception as error:
+                tasks |= {
+                    number: Task(f"untraced {number}", "", points[number]) for number in numbers
+                }
+                failures |= {tasks[number].key: error for number in numbers}
+            else:
+                groups.append(group)
+                tasks |= zip(numbers, group.tasks, strict=True)
+                draws |= {task.key: draws_of[env] for task in group.tasks}
+        in_order = tuple(tasks[number] for number in range(len(points)))
+        simulation = cls(in_order, tuple(groups), draws, failures, options)
+        if groups:
+            options.check_curves(simulation.metric_names)
+        simulation._refuse_large_results()
+        return simulation
+
+    @functools.cached_property
+    def metric_names(self) -> list[str]:
+        return list(dict.fromkeys(name for group in self.groups for name in group.metric_names))
+
+    @functools.cached_property
+    def distinct_tasks(self) -> dict[str, Task]:
+        return {task.key: task for group in self.groups for task in group.tasks}
+
+    @functools.cached_property
+    def checkpoints(self) -> int:
+        horizons = {task.point.run.horizon for task in self.tasks}
+        return max(len(saved_slots(horizon, self.options.checkpoints)) for horizon in horizons)
+
+    @property
+    def _bytes_for_a_point(self) -> float:
+        return self.options.curve_megabytes * 1e6 / len(self.tasks)
+
+    @property
+    def kept_seeds(self) -> int:
+        """Of each point, whose curves are stored."""
+        curves = len(self.options.curves or [0])
+        return int(self._bytes_for_a_point / (8 * self.options.checkpoints * curves))
+
+    def keeps_partition(self, program: Program) -> bool:
+        """The table of a partition is always smaller than the state."""
+        return program.state_bytes < min(self._bytes_for_a_point, 1e6)
+
+    @functools.cached_property
     def result_bytes(self) -> int:
-        ranges = {point.run.seed_numbers for point in self.points}
+        ranges = {task.seeds for task in self.tasks}
         seeds = min(
             sum(map(len, ranges)), max(r.stop for r in ranges) - min(r.start for r in ranges)
         )
-        slots = min(self.output.checkpoints, max(point.run.horizon for point in self.points))
-        finals = len(self.metric_names) + 3 + 2 * max(point.run.learners for point in self.points)
-        curves = (
-            2 * len(self.metric_names)
-            + 1
-            + (5 + min(seeds, self.allowance.seeds)) * len(self.output.curves or [0])
-        )
-        return 8 * len(self.points) * (finals * seeds + curves * slots)
+        learners = max(task.point.run.learners for task in self.tasks)
+        finals = len(self.metric_names) + 3 + 2 * learners
+        chosen = (5 + min(seeds, self.kept_seeds)) * len(self.options.curves or [0])
+        curves = 2 * len(self.metric_names) + 1 + chosen
+        return 8 * len(self.tasks) * (finals * seeds + curves * self.checkpoints)
 
-    @property
-    def _busiest_point_bytes(self) -> int:
-        curves = 1 + len(self.output.curves or ())
-        return 24 * max(point.run.seeds for point in self.points) * self.output.checkpoints * curves
+    def curve_bytes(self, task: Task) -> int:
+        """Until a point is finished, all its seeds' curves are held, and then sorted in a copy."""
+        checkpoints = len(saved_slots(task.point.run.horizon, self.options.checkpoints))
+        curves = len({"regret", *(self.options.curves or ())})
+        return 8 * len(task.seeds) * checkpoints * (curves + 1)
 
-    @contextlib.contextmanager
-    def _isolated(self, keys: Iterable[str], refusals_too: bool = False) -> Iterator[None]:
-        """An error fails only these points. But bad input stops a run that has not started."""
-        try:
-            yield
-        except Exception as error:
-            if isinstance(error, InputError) and not refusals_too:
-                raise
-            self.failures |= dict.fromkeys(keys, error)
+    @functools.cached_property
+    def host_bytes(self) -> int:
+        """The results are held by point, as one Dataset, and as the bytes of its file."""
+        return 3 * self.result_bytes + max(map(self.curve_bytes, self.tasks))
 
-    def _groups(self, points: dict[str, Point]) -> list[Group]:
-        groups = []
-        for members in plan.group(points):
-            with self._isolated(members):
-                groups.append(Group(members))
-        return groups
+    def _refuse_large_results(self) -> None:
+        if self.host_bytes > (memory := MEMORY_SHARE * machine.free_memory()):
+            raise InputError(
+                f"the results would take {readable_size(self.host_bytes)}, and "
+                f"{readable_size(memory)} of memory is free for them: lower seeds or checkpoints, "
+                "or split the sweep"
+            )
 
-    def batches(self, groups: list[Group], share: tuple[int, int] = (0, 1)) -> list[Batch]:
-        """What is left to run of this share of the work, compiled where that is done ahead."""
-        seeds, saved = _share_of(groups, *share), self.saved
-        waiting = {}
-        for group in groups:
-            if any(saved.missing(key, seeds[key]) for key in group.points):
-                with self._isolated(group.points):
-                    work = group.assign(seeds)
-                    group.choose_engine(saved.plans.get(work))
-                    waiting[work] = group
+    def share(
+        self, seeds: Mapping[str, list[range]], number: int, of: int
+    ) -> dict[str, list[range]]:
+        """Cut these seeds of the tasks, laid end to end, into shares of about equal work.
 
-        def prepare(work: str) -> list[Batch]:
-            with self._isolated((group := waiting[work]).points):
-                group.prepare()
-                batches = list(group.batches(self.output))
-                saved.plans[work] = group.plan
-                return [b for b in batches if any(saved.missing(m.key, m.seeds) for m in b.members)]
-            return []
-
-        with ThreadPoolExecutor(hardware.cores()) as pool:
-            return [batch for batches in pool.map(prepare, waiting) for batch in batches]
-
-    def run_share(
-        self, share: tuple[int, int], progress: bool, groups: list[Group] | None = None
-    ) -> None:
-        """Run part number `share[0]` of `share[1]`, into the saved."""
-        groups = self.groups if groups is None else groups
-        workers = Workers(self.saved, self.output, self.allowance, progress)
-        workers.run(self.batches(groups, share))
-        self.failures |= workers.failures
-        points = {key: point for group in groups for key, point in group.points.items()}
-        workers.combine_others({key: point.run.seed_numbers for key, point in points.items()})
-
-    def run(self, progress: bool = False) -> list[PointStatistics | BaseException]:
-        """Each point's outcome, or its error. One whose state proved too small is rerun larger."""
-        self.run_share((0, 1), progress)
-        keys, points = list(self.keys), list(self.points)
-        while outgrown := [n for n, key in enumerate(keys) if self._outgrew(key, points[n])]:
-            for n in outgrown:
-                with self._isolated([keys[n]], refusals_too=True):
-                    points[n] = dataclasses.replace(points[n], policy=points[n].policy.enlarged())
-                    keys[n] = self._key(points[n])
-            for members in plan.group(
-                {keys[n]: points[n] for n in outgrown if keys[n] not in self.failures}
-            ):
-                with self._isolated(members, refusals_too=True):
-                    self.run_share((0, 1), progress, [Group(members)])
-        return [self.failures.get(key) or self.saved.outcomes[key] for key in keys]
-
-    def _outgrew(self, key: str, point: Point) -> bool:
-        return (
-            key not in self.failures
-            and point.policy.can_grow
-            and bool(np.any(self.saved.outcomes[key].finals["outgrown"]))
-        )
-
-
-def _share_of(groups: list[Group], number: int, shares: int) -> dict[str, range]:
-    """Cut the points' seeds, laid end to end, into shares of about equal work."""
-    runs = {key: point.run for group in groups for key, point in group.points.items()}
-    total, before, seeds = sum(r.seeds * r.horizon * r.learners for r in runs.values()), 0, {}
-    for key, run in runs.items():
-        step = run.horizon * run.learners * SEEDS_TOGETHER
-        low, high = (
-            max(0, -((before - total * n // shares) // step)) * SEEDS_TOGETHER
-            for n in (number, number + 1)
-        )
-        seeds[key] = run.seed_numbers[low:high]
-        before += run.seeds * run.horizon * run.learners
-    return seeds
+        They are laid in the order of their keys, which every job finds alike, even after Hydra's
+        `shuffle()`.
+        """
+        order = sorted({(g.program.fingerprint, task.key) for g in self.groups for task in g.tasks})
+        runs = {key: self.distinct_tasks[key].point.run for _, key in order}
+        work = {key: run.horizon * run.learners for key, run in runs.items()}
+        total = sum(work[key] * len(part) for key in work for part in seeds[key])
+        before, own = 0, {key: list[range]() for key in work}
+        for key in work:
+            for part in seeds[key]:
+                step = work[key] * SEEDS_TOGETHER
+                low, high = (
+                    max(0, -((before - total * n // of) // step)) * SEEDS_TOGETHER
+                    for n in (number, number + 1)
+                )
+                own[key] += filter(None, [part[low:high]])
+                before += work[key] * len(part)
+        return own

@@ -1,120 +1,89 @@
-"""One point's statistics over seeds, gathered batch by batch so that no more need be held."""
+"""From a batch's counters to statistics over its seeds, on the device that ran it."""
 
-from typing import NamedTuple
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from acap_jax.engines.program import Engine
-from acap_jax.results.intervals import simultaneous_critical
-from acap_jax.results.options import QUANTILES, ResultOptions, headline
+from acap_jax.core.precision import on_cpu
+from acap_jax.engines.devices import Device
+from acap_jax.engines.program import Layout
+from acap_jax.engines.scan import CPU_OPTIONS
+from acap_jax.experiment import metrics
+from acap_jax.results.intervals import Moments
+
+COMPILED_VALUES, COMPILED_WIDTH = 2**23, 100
+"""On a CPU, batches of one shape repay compiling these statistics from this many counter values
+on, unless the counters are so many that it takes long."""
 
 
-class Allowance(NamedTuple):
-    """Each point's part of what a sweep may store."""
-
-    seeds: int
-    """Whose curves are kept."""
-    partition_bytes: int
-    """The largest state whose partition is kept. That table is always the smaller."""
-
-    @classmethod
-    def of(cls, output: ResultOptions, points: int) -> "Allowance":
-        each = output.curve_megabytes * 1e6 / points
-        return cls(
-            int(each / (8 * output.checkpoints * len(output.curves or [0]))), int(min(each, 1e6))
-        )
+class BatchStatistics(NamedTuple):
+    moments: Moments  # [point, metric, checkpoint]
+    finals: dict[str, np.ndarray]  # [..., point, seed]
+    curves: dict[str, Any]  # [point, checkpoint, seed] still on the device
 
 
-class SeedBlock(NamedTuple):
-    """Some of a point's seeds. The last axis of `finals` and `curves` is the seed."""
-
-    first_seed: int
-    engine: str
-    device: str
-    names: list[str]
-    mean: np.ndarray  # [metric, checkpoint]
-    squares: np.ndarray  # [metric, checkpoint] summed squared deviations from the mean
-    finals: dict[str, np.ndarray]
-    curves: dict[str, np.ndarray]
-    partition_table: np.ndarray | None = None
-
-    @property
-    def seeds(self) -> range:
-        return range(self.first_seed, self.first_seed + len(self.finals["error"]))
+@functools.cache
+def metric_names(counters: Layout) -> list[str]:
+    ones = counters.named(np.ones((counters.width, 1, 1)))
+    return list(metrics.from_totals(np, ones))
 
 
-class PointStatistics(NamedTuple):
-    engine: str
-    device: str
-    names: list[str]
-    mean: np.ndarray  # [metric, checkpoint]
-    se: np.ndarray  # [metric, checkpoint]
-    finals: dict[str, np.ndarray]  # [..., seed]
-    curves: dict[str, np.ndarray]  # [checkpoint, kept seed]
-    quantiles: dict[str, np.ndarray]  # [checkpoint, quantile]
-    critical: dict[str, float]
-    partition_table: np.ndarray | None
-
-
-def sample_of(
-    first_seed: int,
-    engine: Engine,
-    curves: dict[str, np.ndarray],
-    finals: dict[str, np.ndarray],
-    output: ResultOptions,
-) -> SeedBlock:
-    """Each of the `curves` is [checkpoint, seed]."""
-    names = list(curves)
-    mean, squares = np.array([_moments(curve) for curve in curves.values()]).swapaxes(0, 1)
-    chosen = [name for name in names if name == headline(names) or name in (output.curves or ())]
-    return SeedBlock(
-        first_seed=first_seed,
-        engine=engine.name,
-        device=engine.device,
-        names=names,
-        mean=mean,
-        squares=np.maximum(squares, 0),
-        finals={name: curve[-1].copy() for name, curve in curves.items()} | finals,
-        curves={name: curves[name].copy() for name in chosen},
-    )
-
-
-def _moments(curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _described(xp: Any, counters: Layout, chosen: tuple[str, ...], totals: Any) -> Any:
+    """Of totals [width, ..., point, seed]: sums [3, metric, ..., point], and the chosen metrics."""
+    named = metrics.from_totals(xp, counters.named(totals))
+    values = xp.stack(list(named.values()))
     # Measured from the first seed, so that seeds which agree have no spread at all.
-    offsets, seeds = curve - curve[:, :1], curve.shape[1]
-    total = offsets.sum(axis=1)
-    return curve[:, 0] + total / seeds, np.einsum("cs,cs->c", offsets, offsets) - total**2 / seeds
+    offsets = values - values[..., :1]
+    sums = xp.stack([values[..., 0], offsets.sum(axis=-1), (offsets * offsets).sum(axis=-1)])
+    return sums, {name: named[name] for name in chosen}
 
 
-def combine(
-    samples: list[SeedBlock], output: ResultOptions, allowance: Allowance
-) -> PointStatistics:
-    samples = sorted(samples, key=lambda sample: sample.first_seed)
-    first, seeds = samples[0], sum(len(sample.seeds) for sample in samples)
-    mean = first.mean + sum(len(s.seeds) * (s.mean - first.mean) for s in samples) / seeds
-    squares = sum(s.squares + len(s.seeds) * (s.mean - mean) ** 2 for s in samples)
-    curves = {name: np.concatenate([s.curves[name] for s in samples], -1) for name in first.curves}
-    stored = [name for name in output.curves or [headline(first.names)] if name in curves]
-    return PointStatistics(
-        engine=", ".join(sorted({sample.engine for sample in samples})),
-        device=", ".join(sorted({sample.device for sample in samples})),
-        names=first.names,
-        mean=mean,
-        se=np.sqrt(squares / (seeds * (seeds - 1))) if seeds > 1 else np.full_like(mean, np.nan),
-        finals={
-            name: np.concatenate([s.finals[name] for s in samples], -1) for name in first.finals
-        },
-        curves={name: curves[name][:, : allowance.seeds].copy() for name in stored},
-        quantiles={name: _quantiles(curve) for name, curve in curves.items()},
-        critical={
-            name: simultaneous_critical(curve, output.confidence) for name, curve in curves.items()
-        },
-        partition_table=first.partition_table,
-    )
+def _at_once(xp: Any, counters: Layout, chosen: tuple[str, ...], gains: Any) -> Any:
+    totals = gains.astype(np.int64)
+    for before, row in itertools.pairwise(totals[n] for n in range(len(totals))):
+        row += before  # many times quicker than cumsum along the first axis
+    sums, curves = _described(xp, counters, chosen, totals.swapaxes(0, 1))
+    return totals[-1], (xp.moveaxis(sums, 2, 0), curves)
 
 
-def _quantiles(curves: np.ndarray) -> np.ndarray:
-    """As `np.quantile` gives them. One sort is several times quicker than its partitions."""
-    ordered, position = np.sort(curves), np.array(QUANTILES) * (curves.shape[1] - 1)
-    below, above = (ordered[:, edge(position).astype(int)] for edge in (np.floor, np.ceil))
-    return np.asarray(below + (above - below) * (position % 1))
+@functools.lru_cache(maxsize=32)
+def _compiled(counters: Layout, chosen: tuple[str, ...], shape: Any, dtype: Any) -> Callable:
+    """`_at_once`, a checkpoint at a time, which stays in the processor's cache."""
+
+    def checkpoint(totals: Any, gain: Any) -> Any:
+        return totals + gain, _described(jnp, counters, chosen, totals + gain)
+
+    def all_checkpoints(gains: Any) -> Any:
+        return jax.lax.scan(checkpoint, jnp.zeros(shape[1:], np.int64), gains)
+
+    # The simplifier would multiply by reciprocals, and a seed's curve would change in its last bit.
+    options = CPU_OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
+    with on_cpu(), jax.enable_x64(True):
+        lowered = jax.jit(all_checkpoints).lower(jax.ShapeDtypeStruct(shape, dtype))
+        return lowered.compile(options)
+
+
+def of_batch(
+    device: Device, gains: Any, counters: Layout, chosen: tuple[str, ...], compiled: bool
+) -> BatchStatistics:
+    """`gains` is [checkpoint, width, point, seed]."""
+    xp, seeds = device.xp, gains.shape[-1]
+    if compiled:
+        function = _compiled(counters, chosen, gains.shape, gains.dtype)
+        with jax.enable_x64(True):
+            totals, (sums, curves) = jax.tree.map(np.asarray, function(gains))
+    else:
+        totals, (sums, curves) = _at_once(xp, counters, chosen, gains)
+    curves = {name: xp.ascontiguousarray(curves[name].swapaxes(0, 1)) for name in chosen}
+    named = counters.named(totals)
+    names, values = zip(*metrics.from_totals(xp, named).items(), strict=True)
+    finals = dict(zip(names, device.to_host(xp.stack(values)), strict=True))
+    finals |= {name: device.to_host(x) for name, x in metrics.per_learner(xp, named).items()}
+    first, total, squares = (sums[:, part].transpose(2, 1, 0) for part in range(3))
+    mean, squares = device.to_host(xp.stack([first + total / seeds, squares - total**2 / seeds]))
+    return BatchStatistics(Moments.of(seeds, mean, squares), finals, curves)

@@ -1,145 +1,190 @@
-"""A pool of threads that runs batches, and files what they finish in the saved."""
+"""Threads that run batches, and file what they finish."""
 
+import dataclasses
 import itertools
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from acap_jax.core.errors import InputError
+from acap_jax.core.protocol import Policy
+from acap_jax.core.threads import in_threads
+from acap_jax.engines.devices import HOST, Device
 from acap_jax.engines.driver import Drive
-from acap_jax.experiment import metrics
-from acap_jax.experiment.counters import FAULTS
-from acap_jax.results.options import ResultOptions
-from acap_jax.runner.batches import Batch
+from acap_jax.experiment.watch import WORST, Watched
+from acap_jax.results.intervals import Moments
+from acap_jax.runner import blocks, statistics
+from acap_jax.runner.batches import Batch, Member
+from acap_jax.runner.blocks import SeedBlock
 from acap_jax.runner.resume import SavedWork
-from acap_jax.runner.statistics import Allowance, combine, sample_of
+from acap_jax.runner.simulation import MEMORY_SHARE, Simulation, Task
+from acap_jax.runner.tiles import Piece
+
+PATIENCE = 4.0
+"""The seconds that workers get to save their batches, once a run is stopped."""
 
 
-class Workers:
-    def __init__(
-        self, saved: SavedWork, output: ResultOptions, allowance: Allowance, progress: bool = False
-    ) -> None:
-        self._saved, self._output, self._allowance, self._progress = (
-            saved,
-            output,
-            allowance,
-            progress,
-        )
-        self._stopping, self._counting, self._own = (
-            threading.Event(),
-            threading.Lock(),
-            threading.local(),
-        )
-        self.failures: dict[str, BaseException] = {}
+class Failure(NamedTuple):
+    key: str
+    error: BaseException
+    at_launch: bool = False
+    """Whether a kernel failed before it had run a slot of its batch."""
 
-    def run(self, batches: list[Batch]) -> None:
-        """A batch that fails leaves its points in `failures`. Ctrl-C saves, and is raised again."""
-        if not batches:
-            return
-        numbers = itertools.count()
-        self._bar = tqdm(
-            total=sum(batch.slots for batch in batches),
-            unit=" slots",
-            unit_scale=True,
-            disable=not self._progress,
-            leave=False,
-            mininterval=0.5,
-        )
-        pool = ThreadPoolExecutor(
-            min(batch.at_once for batch in batches),
-            initializer=lambda: setattr(self._own, "number", next(numbers)),
-        )
-        longest_first = sorted(batches, key=lambda batch: -batch.schedule.horizon)
-        # The cores are taken, and idle BLAS threads would spin on them.
-        with self._bar, threadpool_limits(1):
-            try:
-                for done in as_completed(
-                    [pool.submit(self._attempt, batch) for batch in longest_first]
-                ):
-                    done.result()
-            except BaseException:
-                self._stopping.set()
-                raise
-            finally:
-                pool.shutdown(cancel_futures=True)
 
-    def combine_others(self, seeds: dict[str, range]) -> None:
-        """Finish the points whose samples all came from other jobs, or from an earlier run."""
-        saved = self._saved
-        complete = [
-            key for key in seeds if key not in saved.outcomes and not saved.missing(key, seeds[key])
-        ]
-        if complete:
-            with threadpool_limits(1):  # as in the workers, so that sums round alike
-                for key in complete:
-                    saved.add_outcome(
-                        key, combine(saved.samples[key], self._output, self._allowance)
-                    )
+def run_batches(
+    batches: Sequence[Batch], simulation: Simulation, saved: SavedWork, progress: bool = False
+) -> list[Failure]:
+    """At Ctrl-C the batches under way are saved, and it is raised again."""
 
-    def _attempt(self, batch: Batch) -> None:
+    def kind(batch: Batch) -> tuple[Any, ...]:
+        # On a GPU the kernels go first, since JAX never gives memory back.
+        return batch.engine.on_gpu, batch.engine.on_gpu and batch.engine.name, -batch.at_once
+
+    if not batches:
+        return []
+    slots = [batch.replica_count * batch.schedule.horizon for batch in batches]
+    done = [batch.replica_count * saved.slots_done(batch.key) for batch in batches]
+    shown: Any = {"unit": " slots", "unit_scale": True, "leave": False, "mininterval": 0.5}
+    in_order = sorted(batches, key=lambda batch: (kind(batch), -batch.schedule.horizon))
+    failures: list[Failure] = []
+    # The cores are taken, and idle BLAS threads would spin on them.
+    with (
+        tqdm(total=sum(slots) - sum(done), disable=not progress, **shown) as bar,
+        threadpool_limits(1),
+    ):
+        for _, of_one_kind in itertools.groupby(in_order, kind):
+            alike = list(of_one_kind)
+            memory = min(device.memory() for device in alike[0].engine.devices)
+            crew = Crew(simulation, saved, bar, (1 - MEMORY_SHARE) / 2 * memory)
+            ends = in_threads(crew.run, alike, alike[0].at_once, crew.stopping, PATIENCE)
+            failures += itertools.chain.from_iterable(ends)
+            for device in alike[0].engine.devices:
+                device.release()
+    return failures
+
+
+def finish(keys: Sequence[str], simulation: Simulation, saved: SavedWork, device: Device) -> None:
+    """The tasks of which every seed has been run."""
+    covers = [saved.cover(key) for key in keys]
+    whole = blocks.finished(covers, simulation.options, simulation.kept_seeds, device)
+    for key, block in zip(keys, whole, strict=True):
+        saved.finish(key, block)
+
+
+@dataclasses.dataclass(frozen=True)
+class Crew:
+    simulation: Simulation
+    saved: SavedWork
+    bar: tqdm
+    room_for_curves: float
+    """On a device, for the points of one batch until they are finished."""
+    stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
+
+    def run(self, batch: Batch, worker: int) -> list[Failure]:
+        devices, saved, drive = batch.engine.devices, self.saved, None
+        snapshot = saved.snapshot(batch.key)
         try:
-            if drive := self._drive(batch):
-                self._file(batch, drive)
-                self._saved.finish_batch(batch.key)
+            with devices[worker % len(devices)].active(queue=worker):
+                replicas = batch.replicas()
+                drive = Drive(batch.engine, replicas, batch.schedule, batch.size, worker, snapshot)
+                if not self._reaches_horizon(batch, drive):
+                    return []
+                failures = list(self._file(batch, drive))
+            saved.end_batch(batch.key, batch.plan)
+            return failures
         except (InputError, OSError):  # the disk is full, which stops them all
             raise
         except Exception as error:
-            self.failures |= dict.fromkeys((member.key for member in batch.members), error)
+            saved.under_way.discard(batch.key)
+            unmoved = drive is None or drive.done == (snapshot.done if snapshot else 0)
+            at_launch = unmoved and batch.engine.name == "fused"
+            return [Failure(m.task.key, error, at_launch) for m in batch.members if m.is_needed]
 
-    def _drive(self, batch: Batch) -> Drive | None:
-        saved, saved_at = self._saved, time.monotonic()
-        drive = Drive(
-            batch.group.engine,
-            batch.replicas(),
-            batch.schedule,
-            self._own.number,
-            saved.snapshot(batch.key),
-        )
-        for slots in itertools.chain([drive.done], drive.chunks()):
-            with self._counting:
-                self._bar.update(slots * batch.replica_count)
-            stopping = self._stopping.is_set()
-            if drive.done < batch.schedule.horizon and (
-                stopping or time.monotonic() - saved_at >= saved.seconds
-            ):
-                if saved.folder and drive.done:
-                    saved.save_snapshot(batch.key, drive.snapshot())
+    def _reaches_horizon(self, batch: Batch, drive: Drive) -> bool:
+        saved, saved_at = self.saved, time.monotonic()
+        saved.under_way.add(batch.key)
+        for slots in drive.chunks():
+            with self.bar.get_lock():
+                self.bar.update(slots * batch.replica_count)
+            stopping = self.stopping.is_set()
+            is_due = stopping or time.monotonic() - saved_at >= saved.seconds
+            if is_due and drive.done < batch.schedule.horizon:
+                if saved.folder:
+                    task = batch.members[0].task
+                    saved.save_snapshot(batch.key, batch.plan, task, drive.snapshot())
                 if stopping:
-                    return None
+                    saved.under_way.discard(batch.key)
+                    return False
                 saved_at = time.monotonic()
-        return drive
+        return True
 
-    def _file(self, batch: Batch, drive: Drive) -> None:
-        group, saved = batch.group, self._saved
-        totals = group.program.named(drive.totals().astype(float))
-        curves, finals = metrics.from_totals(totals), metrics.per_learner(totals) | drive.summary
-        starts = itertools.accumulate((len(member.seeds) for member in batch.members), initial=0)
-        for (key, _, seeds), start in zip(batch.members, starts, strict=False):
-            point = group.points[key]
-            if "faults" in totals and totals["faults"][-1, start : start + len(seeds)].any():
-                self.failures[key] = InputError(FAULTS)
+    def _file(self, batch: Batch, drive: Drive) -> Iterator[Failure]:
+        program, saved, simulation = batch.group.program, self.saved, self.simulation
+        names, device = batch.group.metric_names, drive.device
+        found = statistics.of_batch(
+            device,
+            drive.gains,
+            program.counters,
+            simulation.options.chosen(names),
+            batch.compiles_statistics,
+        )
+        finals, partitions = found.finals | drive.session.summary(), self._partitions(batch, drive)
+        curves, worst = found.curves, finals.pop(WORST, None)
+        needed = sum(simulation.curve_bytes(member.task) for member in batch.members)
+        if device.is_gpu and needed > self.room_for_curves:
+            curves, device = {name: device.to_host(curve) for name, curve in curves.items()}, HOST
+        complete = []
+        for n, (task, _, seeds, is_needed) in enumerate(batch.members):
+            if not is_needed:
                 continue
-            with saved.lock:
-                parts = saved.missing(key, seeds)
-            for part in parts:
-                own = slice(start + part.start - seeds.start, start + part.stop - seeds.start)
-                own_curves = {name: curve[:, own] for name, curve in curves.items()}
-                own_finals = {name: values[..., own].copy() for name, values in finals.items()}
-                sample = sample_of(part.start, group.engine, own_curves, own_finals, self._output)
-                if (
-                    part.start == point.run.first_seed
-                    and group.program.state_bytes < self._allowance.partition_bytes
-                ):
-                    state = jax.tree.map(
-                        lambda leaf: leaf[..., 0], drive.session.state([own.start])
-                    )
-                    partition_table = point.policy.partition_table(
-                        point.structure.policy_state(state), point.problem, point.params.cost
-                    )
-                    sample = sample._replace(partition_table=partition_table)
-                if samples := saved.add_sample(key, sample, point.run.seed_numbers):
-                    saved.add_outcome(key, combine(samples, self._output, self._allowance))
+            own = {name: values[..., n, :] for name, values in finals.items()}
+            if worst is not None and (fault := _model(task).fault(worst[:, n], seeds)):
+                yield Failure(task.key, InputError(fault))
+            elif task.point.policy.can_grow and own["outgrown"].any():
+                saved.add_outgrown(Piece(task.key, seeds), program.fingerprint)
+            else:
+                block = SeedBlock(
+                    first_seed=seeds.start,
+                    engine=batch.engine.name,
+                    hardware=batch.engine.hardware,
+                    names=names,
+                    moments=Moments(len(seeds), found.moments.mean[n], found.moments.se[n]),
+                    finals=own,
+                    curves={name: curve[n] for name, curve in curves.items()},
+                    partition=partitions.get(n),
+                    device=device,
+                )
+                complete += [task.key] * saved.add(task, block)
+        finish(complete, simulation, saved, device)
+
+    def _partitions(self, batch: Batch, drive: Drive) -> dict[int, np.ndarray | None]:
+        """Of the members that hold their point's first seed."""
+
+        def has_one(member: Member) -> bool:
+            is_described = (
+                type(member.task.point.policy).partition_table is not Policy.partition_table
+            )
+            return is_described and member.seeds.start == member.task.seeds.start
+
+        numbers = [n for n, member in enumerate(batch.members) if has_one(member)]
+        if not numbers or not self.simulation.keeps_partition(batch.group.program):
+            return {}
+        states = _model(batch.members[0].task).policy_state(drive.session.state(seeds=1))
+        leaves, structure = jax.tree.flatten(states)
+
+        def table(n: int) -> np.ndarray | None:
+            point = batch.members[n].task.point
+            state = jax.tree.unflatten(structure, [leaf[..., n, 0] for leaf in leaves])
+            return point.policy.partition_table(state, point.problem, point.params.cost)
+
+        return {n: table(n) for n in numbers}
+
+
+def _model(task: Task) -> Watched:
+    return Watched(task.point.structure)

@@ -28,7 +28,7 @@ def record_file(
     predictions: Names,
     contexts: Names,
     ignored: Names,
-    _modified: int,
+    _content: str,
 ) -> Recording:
     table = read_table(path, header)
     with naming_the_file(path):

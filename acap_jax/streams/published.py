@@ -71,13 +71,16 @@ SOURCES = {
 }
 
 
+def file_of(name: str, data_dir: Path) -> Path | None:
+    compressed = data_dir / SOURCES[name].file
+    return next((file for file in (compressed, compressed.with_suffix("")) if file.is_file()), None)
+
+
 @functools.cache
-def record_published(name: str, data_dir: Path) -> Recording:
-    source = SOURCES[name]
+def record_published(name: str, data_dir: Path, content: str) -> Recording:
+    source, file = SOURCES[name], file_of(name, data_dir)
     training, boosting, test = source.blocks
     used = 8 * training + boosting + test
-    files = [data_dir / source.file, (data_dir / source.file).with_suffix("")]
-    file = next((file for file in files if file.is_file()), None)
     remedy = (
         f"put {source.file} ({source.origin}; compressed or not) in {data_dir}, or set data_dir"
     )
@@ -91,9 +94,8 @@ def record_published(name: str, data_dir: Path) -> Recording:
             f"order: {remedy}"
         )
     table[label] = ones.astype(float)
-    return record(
-        table, Recipe(label, training_rows=training, boosting_rows=boosting, test_rows=test)
-    )
+    recipe = Recipe(label, training_rows=training, boosting_rows=boosting, test_rows=test)
+    return record(table, recipe, (name, content))
 
 
 def fingerprint(ones: np.ndarray) -> str:

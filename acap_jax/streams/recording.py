@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from acap_jax.core import logistic
+from acap_jax.core import digests, logistic
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Item, Pool
 from acap_jax.streams import coding
@@ -43,13 +43,15 @@ class Recording:
 
 
 @functools.lru_cache(maxsize=8)
-def record_file(path: Path, header: bool | None, recipe: Recipe, _modified: int) -> Recording:
+def record_file(path: Path, header: bool | None, recipe: Recipe, content: str) -> Recording:
+    """`content` is the file's digest, so that a changed file is read again."""
     table = read_table(path, header)
     with naming_the_file(path):
-        return record(table, recipe)
+        return record(table, recipe, (content, header))
 
 
-def record(table: pd.DataFrame, recipe: Recipe) -> Recording:
+def record(table: pd.DataFrame, recipe: Recipe, source: object) -> Recording:
+    """`source` tells this table from any other."""
     block, test = _blocks(recipe, len(table))
     training_rows = block * recipe.classifiers
     label = coding.label_column(table, recipe.label)
@@ -83,9 +85,10 @@ def record(table: pd.DataFrame, recipe: Recipe) -> Recording:
         "features": features[test].astype(np.float32),
         "label": labels[test],
     }
-    return Recording(
-        Item(**fields), Pool(weights, correct[boosting], int(labels[test.start - 1])), len(classes)
-    )
+    pool = Pool(weights.astype(np.float32), correct[boosting], int(labels[test.start - 1]))
+    method = digests.of_source("core/logistic.py", "streams/*.py")
+    digests.mark_derived([pool.weights, *fields.values()], (source, recipe), method)
+    return Recording(Item(**fields), pool, len(classes))
 
 
 def _blocks(recipe: Recipe, rows: int) -> tuple[int, slice]:

@@ -16,14 +16,14 @@ from matplotlib.figure import Figure
 
 from acap_jax.analysis import comparison
 from acap_jax.analysis.comparison import Entry
-from acap_jax.analysis.naming import caveat, describe
+from acap_jax.analysis.naming import caveat, describe, nan_notices
 from acap_jax.analysis.plots import plot_curves, save_figure
 from acap_jax.analysis.report import figures
 from acap_jax.analysis.report.runs import problems
 from acap_jax.analysis.summary import summarise, write_csv
 
 MOST_PROBLEMS, MOST_ROWS, MOST_FIGURES = 8, 30, 6
-SHOWN = re.compile("(regret|error)(_mean|_se|_critical|_quantiles)?|partition")
+SHOWN = re.compile("(regret|error)(_mean|_se|_critical|_quantiles)?|partition|env_items")
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
 body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
@@ -76,6 +76,7 @@ def build(results: xr.Dataset, folder: Path, band: str = "simultaneous") -> str:
     """Write the figures and tables to the folder, and return the page."""
     page, confidence = Page(folder), results.attrs["confidence"]
     write_csv(summarise(results), folder / "summary.csv")
+    notices = nan_notices(results)
     results = results[[name for name in results if SHOWN.fullmatch(str(name))]]
     parts = problems(results.assign_coords(number=("point", np.arange(results.sizes["point"]))))
     policy_keys = [
@@ -116,6 +117,8 @@ def build(results: xr.Dataset, folder: Path, band: str = "simultaneous") -> str:
         f"Points: {results.sizes['point']:,}. Problems: {len(parts):,}. Intervals are at "
         f"{100 * confidence:g}%. Lower is better.",
     )
+    for notice in notices:
+        page.text("p", notice)
     for metric in dict.fromkeys(map(_metric, parts)):
         alike = [part["number"].values for part in parts if _metric(part) == metric]
         together = results.isel(point=np.sort(np.concatenate(alike)))

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from acap_jax.analysis.summary import write_csv
-from acap_jax.core.errors import InputError
 from acap_jax.results.intervals import pointwise_critical
 
 DATA_SETS = ["R1", "R2", "R3", "R4", "S1", "S2", "S3"]
@@ -97,10 +96,6 @@ def cells(results: xr.Dataset) -> pd.DataFrame:
     points = points.assign(
         error=column("error_mean"), se=column("error_se"), calls=points["calls"].fillna(1)
     )
-    if points.duplicated([*keys, "pool"]).any():
-        raise InputError(
-            "a table has one setting for each scheme: sweep only env, env.domain and env.pool_seed"
-        )
     hindsight = {
         "Best fixed classifier": column("error_mean") - column("excess_error_mean"),
         "The paper's benchmark": column("error_mean") - column("regret_mean") / column("horizon"),

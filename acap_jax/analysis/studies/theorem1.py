@@ -17,7 +17,6 @@ from acap_jax.analysis.summary import write_csv
 
 
 def report(results: xr.Dataset, folder: Path) -> str:
-    verdicts.check_curves(results)
     points = [results.isel(point=n) for n in range(results.sizes["point"])]
     keys, labels = key_columns(results), case_labels(results)
     rows = [key | _assess(point) for key, point in zip(keys, points, strict=True)]

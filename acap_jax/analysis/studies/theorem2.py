@@ -43,7 +43,6 @@ def after_first_round(point: xr.Dataset) -> tuple[np.ndarray, np.ndarray, float]
 
 
 def report(results: xr.Dataset, folder: Path) -> str:
-    verdicts.check_curves(results)
     measured = [after_first_round(results.isel(point=n)) for n in range(results.sizes["point"])]
     total, exploit, share = (np.array(column) for column in zip(*measured, strict=True))
     table = pd.DataFrame(key_columns(results))

@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 
 from acap_jax.analysis.exponents import Estimate, Verdict, estimate_exponent, judge
 from acap_jax.analysis.summary import write_csv
-from acap_jax.core.errors import InputError
 
 COLOURS = {"consistent": "#1b7837", "violated": "#b2182b", "inconclusive": "0.45"}
 LEAST_EXPLOIT_SHARE = 0.5
@@ -27,13 +26,6 @@ def setting(point: xr.Dataset, *keys: str, default: float = math.nan) -> float:
 def alpha_of(point: xr.Dataset) -> float:
     """`decoy` is flat where its contexts fall, which any alpha allows."""
     return setting(point, "env.alpha", "policy.alpha", default=1.0)
-
-
-def check_curves(results: xr.Dataset) -> None:
-    if "regret_curves" not in results or "regret_exploit_curves" not in results:
-        raise InputError(
-            "verdicts need an environment with regret, and curves=[regret,regret_exploit]"
-        )
 
 
 def assess(

@@ -2,22 +2,21 @@
 
 import ctypes
 import functools
-import hashlib
 import os
 import platform
 import re
 import shlex
+import signal
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from acap_jax.core.cache import cache_folder
-from acap_jax.engines import hardware
+from acap_jax.core import digests, storage
+from acap_jax.core.machine import cache_folder
+from acap_jax.engines.devices import CUDA_EXTRA, HOST, Device, Unavailable, gpus
 from acap_jax.engines.fused.source import Layout, Source
 
 SHORT = ("ceilf", "floorf", "rintf", "sqrtf", "to_signed")
@@ -27,17 +26,13 @@ Launch = Callable[[Any, Any], None]
 """Runs the kernel on memory [groups, words] and on the shared words."""
 
 
-class Unavailable(Exception):
-    """This machine cannot compile or run kernels; the message says what to install."""
-
-
 class Target(ABC):
     header: str
+    suffix: str
     layout: Layout
-    device: str
+    devices: Sequence[Device]
     identity: str
     """The compiler, its options and the hardware: whatever a binary depends on."""
-    xp: Any = np
 
     def text(self, source: Source) -> str:
         """One self-contained file."""
@@ -58,24 +53,27 @@ class Target(ABC):
             r'#include "(.*)"', lambda match: included(match[1]), included(self.header)
         )
 
-    def path(self, source: Source) -> Path:
-        key = hashlib.sha256((self.identity + self.text(source)).encode()).hexdigest()
-        return cache_folder() / "kernels" / f"{key[:32]}.bin"
+    def folder(self, text: str) -> Path:
+        """For all that is kept of one kernel."""
+        return cache_folder() / "kernels" / digests.digest(self.identity, text)
 
-    def binary(self, source: Source) -> Path:
+    def cached(self, text: str) -> Path | None:
+        """A binary is named after its content, since loading a damaged one kills the process."""
+        binaries = self.folder(text).glob(f"*{self.suffix}")
+        return next((file for file in binaries if file.stem == digests.of_file(file)), None)
+
+    def binary(self, text: str) -> Path:
         """Concurrent runs may both compile, but each sees only a whole file."""
-        path = self.path(source)
-        if not path.exists():
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                    self.compile(self.text(source), built := Path(scratch, path.name))
-                    with built.open("rb") as file:
-                        os.fsync(file.fileno())
-                    built.replace(path)
-            except OSError as error:
-                raise Unavailable(f"kernels cannot be kept ({error}): set ACAP_CACHE_DIR") from None
-        return path
+        try:
+            if found := self.cached(text):
+                return found
+            (folder := self.folder(text)).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                self.compile(text, built := Path(scratch, "kernel"))
+                storage.flush(built)
+                return built.replace(folder / f"{digests.of_file(built)}{self.suffix}")
+        except OSError as error:
+            raise Unavailable(f"kernels cannot be kept ({error}): set ACAP_CACHE_DIR") from None
 
     @abstractmethod
     def compile(self, text: str, path: Path) -> None: ...
@@ -83,22 +81,9 @@ class Target(ABC):
     @abstractmethod
     def load(self, path: Path) -> Launch: ...
 
-    def to_host(self, array: Any) -> np.ndarray:
-        return np.asarray(array)
-
-    def memory(self) -> int:
-        return hardware.host_memory()
-
-    def processors(self) -> int:
-        return hardware.cores()
-
-    def use(self, worker: int) -> None:
-        """Make this worker's device the thread's own."""
-        return
-
 
 class Cpu(Target):
-    header = "cpu.h"
+    header, suffix, devices = "cpu.h", ".so", (HOST,)
 
     def __init__(self, compiler: str, architecture: str | None = None) -> None:
         on_x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -115,16 +100,22 @@ class Cpu(Target):
             16 if "__AVX512F__" in macros else 8 if "__AVX2__" in macros else 4, rows=True
         )
         self.identity = repr([self._command, sorted(macros.splitlines())])
-        self.device = hardware.processor()
 
     def _run(self, text: str, *options: str) -> str:
         remedy = "install g++ 12 or later, or clang++, or set CXX"
         try:
+            # In a session of its own, or Ctrl-C would reach it and look like its failure.
             done = subprocess.run(
-                [*self._command, "-", *options], input=text, capture_output=True, text=True
+                [*self._command, "-", *options],
+                input=text,
+                capture_output=True,
+                text=True,
+                start_new_session=True,
             )
         except OSError:
             raise Unavailable(f"there is no C++ compiler {self._command[0]}: {remedy}") from None
+        if done.returncode in (-signal.SIGINT, -signal.SIGTERM):  # as a scheduler ends a job
+            raise KeyboardInterrupt
         if done.returncode:
             reason = next(
                 (line for line in done.stderr.splitlines() if "error" in line), "no message"
@@ -147,23 +138,21 @@ class Cpu(Target):
 
 
 class Cuda(Target):
-    header = "cuda.h"
+    header, suffix = "cuda.h", ".cubin"
     layout = Layout(lanes=32, rows=False)
 
     def __init__(self) -> None:
+        first, *_ = found = gpus()
+        # One binary serves them all, and their replicas round alike.
+        self.devices = [gpu for gpu in found if gpu.name == first.name]
         try:
-            import cupy
             from cuda.bindings import nvrtc
 
-            self.xp, self._capability = cupy, cupy.cuda.Device().compute_capability
-            self.device = hardware.description()
-            self.identity = repr(
-                [self.device, nvrtc.nvrtcVersion(), cupy.cuda.runtime.driverGetVersion()]
-            )
+            self._capability = first.xp.cuda.Device(first.number).compute_capability
+            versions = nvrtc.nvrtcVersion(), first.xp.cuda.runtime.driverGetVersion()
         except (ImportError, RuntimeError) as error:
-            raise Unavailable(
-                f"CUDA kernels need the cuda extra, as in pip install '.[cuda]' ({error})"
-            ) from None
+            raise Unavailable(f"NVRTC does not work here ({error}): {CUDA_EXTRA}") from None
+        self.identity = repr([first.name, versions])
 
     def compile(self, text: str, path: Path) -> None:
         path.write_bytes(cubin(text, self._capability))
@@ -171,27 +160,12 @@ class Cuda(Target):
     def load(self, path: Path) -> Launch:
         @functools.cache
         def on_device(_number: int) -> Any:
-            return self.xp.RawModule(path=str(path)).get_function("kernel")
+            return self.devices[0].xp.RawModule(path=str(path)).get_function("kernel")
 
         def launch(memory: Any, shared: Any) -> None:
             on_device(memory.device.id)((len(memory),), (self.layout.lanes,), (memory, shared))
 
-        on_device(self.xp.cuda.Device().id)
         return launch
-
-    def processors(self) -> int:
-        return int(self.xp.cuda.runtime.getDeviceCount())
-
-    def use(self, worker: int) -> None:
-        self.xp.cuda.Device(worker % self.processors()).use()
-
-    def to_host(self, array: Any) -> np.ndarray:
-        return np.asarray(self.xp.asnumpy(array))
-
-    def memory(self) -> int:
-        return int(
-            self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
-        )
 
 
 def cubin(text: str, capability: str) -> bytes:

@@ -1,0 +1,24 @@
+"""JAX's settings for the package's own work, whatever the user's program has chosen."""
+
+import contextlib
+from collections.abc import Iterator
+
+import jax
+
+
+@contextlib.contextmanager
+def single_precision() -> Iterator[None]:
+    """32-bit numbers, with matrix products in full float32, where a GPU would take TF32.
+
+    These settings belong to a thread, so each thread that traces must enter this.
+    """
+    with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+        yield
+
+
+def on_cpu() -> contextlib.AbstractContextManager[object]:
+    """For small one-off work. `JAX_PLATFORMS=cuda` leaves JAX no CPU, and then the GPU does it."""
+    try:
+        return jax.default_device(jax.devices("cpu")[0])
+    except RuntimeError:
+        return contextlib.nullcontext()

@@ -1,0 +1,147 @@
+"""A point's results for a range of its seeds, and how such blocks make up the whole."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acap_jax.engines.devices import HOST, Device
+from acap_jax.results import intervals
+from acap_jax.results.intervals import Moments
+from acap_jax.results.options import ResultOptions, headline
+
+GROUPED_VALUES = 2**20
+"""Points are finished together up to this many curve values, or sixteen times that on a GPU."""
+
+
+class SeedBlock(NamedTuple):
+    """A finished block has quantiles and critical values, and only the curves that are kept."""
+
+    first_seed: int
+    engine: str
+    hardware: str
+    names: list[str]
+    moments: Moments  # [metric, checkpoint]
+    finals: dict[str, np.ndarray]  # [..., seed]
+    curves: dict[str, Any]  # [checkpoint, seed] from the first seed on
+    partition: np.ndarray | None = None
+    quantiles: dict[str, np.ndarray] | None = None  # [checkpoint, quantile]
+    critical: dict[str, float] | None = None
+    device: Device = HOST
+    """Where its curves are."""
+
+    @property
+    def seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.moments.seeds)
+
+    @property
+    def kept_seeds(self) -> range:
+        return self.seeds[: max((curve.shape[1] for curve in self.curves.values()), default=0)]
+
+    @property
+    def curve_seeds(self) -> range:
+        """Those whose curves can go into the quantiles of a larger block."""
+        return self.kept_seeds if set(self.quantiles or ()) <= set(self.curves) else self.seeds[:0]
+
+    def on_host(self) -> "SeedBlock":
+        if not self.device.is_gpu:
+            return self
+        curves = {name: self.device.to_host(curve) for name, curve in self.curves.items()}
+        return self._replace(curves=curves, device=HOST)
+
+
+class Cover(NamedTuple):
+    """How blocks cover a range of seeds."""
+
+    counted: list[SeedBlock]
+    """They do not overlap, and give the moments and the finals."""
+    replayed: list[SeedBlock]
+    """They lie within a finished block, and give only the curves that it did not keep."""
+    missing: list[range]
+
+    @classmethod
+    def of(cls, seeds: range, blocks: Iterable[SeedBlock]) -> "Cover":
+        counted, replayed, gaps = [], [], []
+        reach = curves_reach = seeds.start
+        inside = (b for b in blocks if seeds.start <= b.seeds.start and b.seeds.stop <= seeds.stop)
+        for block in sorted(inside, key=lambda b: (b.first_seed, -len(b.seeds))):
+            if block.first_seed >= reach:
+                gaps += [range(curves_reach, reach), range(reach, block.first_seed)]
+                counted.append(block)
+                reach = block.seeds.stop
+            elif block.first_seed >= curves_reach and block.seeds.stop <= reach:
+                gaps.append(range(curves_reach, block.first_seed))
+                replayed.append(block)
+            else:
+                continue
+            curves_reach = block.first_seed + len(block.curve_seeds)
+        gaps += [range(curves_reach, reach), range(reach, seeds.stop)]
+        return cls(counted, replayed, [gap for gap in gaps if gap])
+
+
+def finished(
+    covers: Sequence[Cover], options: ResultOptions, kept_seeds: int, device: Device
+) -> list[SeedBlock]:
+    """One block for each of these points, of which nothing is missing."""
+    alike = defaultdict(list)
+    for number, cover in enumerate(covers):
+        first, last = cover.counted[0], cover.counted[-1]
+        # Curves that were stored stay stored.
+        stored = [b.kept_seeds.stop - first.first_seed for b in cover.counted if b.quantiles]
+        shape = first.moments.mean.shape[1], last.seeds.stop - first.first_seed
+        alike[options.chosen(first.names), shape, max([kept_seeds, *stored])].append(number)
+    blocks: dict[int, SeedBlock] = {}
+    for (chosen, shape, kept), numbers in alike.items():
+        step = max(1, GROUPED_VALUES * 16**device.is_gpu // (shape[0] * shape[1]))
+        for start in range(0, len(numbers), step):
+            some = numbers[start : start + step]
+            own = [covers[number] for number in some]
+            blocks |= zip(some, _together(own, chosen, shape, kept, options, device), strict=True)
+    return [blocks[number] for number in range(len(covers))]
+
+
+def _together(
+    covers: list[Cover],
+    chosen: tuple[str, ...],
+    shape: tuple[int, int],
+    kept: int,
+    options: ResultOptions,
+    device: Device,
+) -> Iterable[SeedBlock]:
+    xp, curves, quantiles, critical = device.xp, {}, {}, {}
+    for name in chosen:
+        is_stored = name in (options.curves or [headline(list(chosen))])
+        whole = xp.empty((len(covers), *shape))
+        stored = xp.empty((len(covers), min(kept, shape[1]) * is_stored, shape[0]))
+        for number, cover in enumerate(covers):
+            for block in (*cover.counted, *cover.replayed):
+                if count := len(block.curve_seeds):
+                    start = block.first_seed - cover.counted[0].first_seed
+                    part = xp.asarray((block if device.is_gpu else block.on_host()).curves[name])
+                    whole[number, :, start : start + count] = part
+                    if start < stored.shape[1]:  # block by block, it is transposed in the cache
+                        stored[number, start : start + count] = part.T[: stored.shape[1] - start]
+        if is_stored:
+            curves[name] = device.to_host(stored) if device.is_gpu else stored
+        critical[name] = intervals.simultaneous_critical(whole, options.confidence, xp)
+        quantiles[name] = device.to_host(intervals.quantiles(xp, whole))
+    for number, (counted, _, _) in enumerate(covers):
+        first = counted[0]
+        yield first._replace(
+            engine=listed(block.engine for block in counted),
+            hardware=listed(block.hardware for block in counted),
+            moments=intervals.pooled([block.moments for block in counted]),
+            finals={
+                name: np.concatenate([block.finals[name] for block in counted], axis=-1)
+                for name in first.finals
+            },
+            curves={name: values[number].T for name, values in curves.items()},
+            quantiles={name: values[number] for name, values in quantiles.items()},
+            critical={name: float(values[number]) for name, values in critical.items()},
+            device=HOST,
+        )
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted({name for text in set(names) for name in text.split(", ")}))

@@ -1,0 +1,66 @@
+"""What a replica costs beside its slots.
+
+    python benchmarks/overheads.py cpu          # on one core, in slots of W1
+    python benchmarks/overheads.py rehearsal    # the host's part, with gpu.sh's stand-in for a GPU
+
+The exit status is 1 past a floor.
+"""
+
+import os
+import sys
+import time
+
+from timing import judged, prepared, workload
+
+SHORT, LONG = 200, 1000
+"""Horizons, of which the shorter already has nearly all the saved slots."""
+
+
+def least_seconds(run, clock=time.perf_counter, repeats=5):
+    def once():
+        start = clock()
+        run()
+        return clock() - start
+
+    run()
+    return min(once() for _ in range(repeats))
+
+
+def on_one_core(seeds=65_536):
+    """The intercept of a replica's time against the horizon, over the slope."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    short, long = (
+        least_seconds(prepared(workload("W1", seeds, horizon))) / seeds for horizon in (SHORT, LONG)
+    )
+    slot = (long - short) / (LONG - SHORT)
+    verdict, passes = judged(slots := short / slot - SHORT, 150, 75)
+    print(f"W1, {seeds:,} seeds: {slots:.0f} slots of {slot * 1e9:.1f} ns for a replica {verdict}")
+    return [passes]
+
+
+def in_a_rehearsal():
+    import cupy
+
+    def host_clock():
+        return time.process_time() - cupy.counts["seconds"]
+
+    for name, seeds in (("W1", 32_768), ("W3", 2048)):
+        run = prepared(workload(name, seeds, SHORT))
+        seconds = least_seconds(run, host_clock, repeats=3)
+        cupy.counts.clear()
+        found = run()
+        replicas, counts = found["regret"].size, cupy.counts
+        copied = (counts["to host"] - found["regret_curves"].nbytes) / replicas
+        for value, unit, targets in (
+            (copied, "bytes to the host beyond the kept curves", (500, 200)),
+            (seconds / replicas * 1e6, "microseconds of the host's time", (0.5, 0.2)),
+        ):
+            verdict, passes = judged(value, *targets)
+            print(f"{name}, {replicas:,} replicas: for each, {value:.3g} {unit} {verdict}")
+            yield passes
+        print(f"{name}: {counts['calls']:,} calls to the device's library, whose time is left out")
+
+
+if __name__ == "__main__":
+    rows = {"cpu": on_one_core, "rehearsal": in_a_rehearsal}.get("".join(sys.argv[1:]))
+    sys.exit(int(not all(list(rows()))) if rows else __doc__)
