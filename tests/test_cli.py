@@ -129,7 +129,7 @@ def test_yaml_and_python_have_the_same_defaults(file):
         ("study=theorem2", "needs the setting env.tau"),
         ("study=dimension env=decoy", "needs the setting env.context_types"),
         ("study=figure8 env=s1 policy=ucb1", "needs the metric main_context_3"),
-        ("-cn table3 env=s1 env.pool_seed=0 policy.z=0.1,0.2 -m", "and in nothing else"),
+        ("-m -cn table3 env=s1 env.pool_seed=0 policy.z=0.1,0.2", "and in nothing else"),
         ("env.path=a(1).csv", "env.path"),
     ],
 )
