@@ -51,7 +51,7 @@ def pairs():
                 quick = (name == "acap" or env == first) and (
                     learners == 1 or (name, env) == ("acap", "tent")
                 )
-                marks = [] if quick else [pytest.mark.slow]
+                marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
                 if (name, env) == ("ddd", "r3"):
                     marks.append(
                         pytest.mark.xfail(reason="about 10% of replicas take another path")
