@@ -82,8 +82,20 @@ def edited_notebook_cell(value, _):
     return names["Mine"]()
 
 
+def renamed_summary(value, _):
+    return type("Mine", (Uniform,), {"summary": lambda *_: {f"total_{value}": 1}})()
+
+
 @pytest.mark.parametrize(
-    "edited", [edited_helper, edited_closure, edited_global, edited_file, edited_notebook_cell]
+    "edited",
+    [
+        edited_helper,
+        edited_closure,
+        edited_global,
+        edited_file,
+        edited_notebook_cell,
+        renamed_summary,
+    ],
 )
 def test_an_edit_is_other_work_and_undoing_it_is_the_same(edited, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

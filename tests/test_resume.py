@@ -233,6 +233,27 @@ def test_twenty_kills_and_a_ctrl_c(tmp_path):
     xr.testing.assert_identical(*(load_results(tmp_path / name) for name in ("whole", "killed")))
 
 
+@pytest.mark.slow
+def test_growth_that_is_killed_on_the_way(tmp_path):
+    line = [*ACAP, "-m", "horizon=5e5", "save_every=0.1"]
+    small, large = ["policy.z=0.1,0.2", "seeds=32"], ["policy.z=0.1,0.2,0.3", "seeds=128"]
+    subprocess.run([*line, *large, "hydra.run.dir=fresh"], cwd=tmp_path, check=True)
+    subprocess.run([*line, *small, "hydra.run.dir=grown"], cwd=tmp_path, check=True)
+    before = load_results(tmp_path / "grown")
+    process = subprocess.Popen([*line, *large, "hydra.run.dir=grown"], cwd=tmp_path)
+    while not list(tmp_path.glob("grown/.checkpoint/state-*")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    xr.testing.assert_identical(load_results(tmp_path / "grown"), before)
+    resumed = subprocess.run(
+        [*line, *large, "hydra.run.dir=grown"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "64 of 384 replicas were finished, and" in resumed.stderr
+    assert_same_numbers(*(load_results(tmp_path / name) for name in ("grown", "fresh")))
+
+
 def test_no_room_for_the_checkpoint_folder_stops_the_run(acap, monkeypatch, capsys):
     def save(self):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -16,9 +16,10 @@ OPAQUE = "opaque-"
 """Starts the fingerprint of a program that calls Python, which no other program can match."""
 
 
-def of_routines(routines: Iterable[Routine]) -> str:
+def of_routines(routines: Iterable[Routine], *names: Any) -> str:
+    """`names` are what their results are called."""
     parts = [part for routine in routines for part in _described(routine)]
-    return OPAQUE + uuid.uuid4().hex if any(p in CALLBACKS for p in parts) else digest(parts)
+    return OPAQUE + uuid.uuid4().hex if any(p in CALLBACKS for p in parts) else digest(parts, names)
 
 
 def _described(routine: Routine) -> Iterator[Any]:

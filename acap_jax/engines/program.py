@@ -123,7 +123,7 @@ class Program:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return of_routines(self.routines)
+        return of_routines(self.routines, list(self.summary), self.counters)
 
     @functools.cached_property
     def state_bytes(self) -> int:

@@ -112,9 +112,9 @@ class ScanEngine:
         # A print is no part of a fingerprint, so code that has one is not shared.
         prints = any(trace.effects for trace in program.traces)
         shapes = [(x.shape, x.dtype) for x in jax.tree.leaves([program.table, program.state])]
-        forms = jax.tree.structure([program.table, program.state, program.summary])
+        forms = jax.tree.structure([program.table, program.state])
         device = self.jax_devices[worker % len(self.jax_devices)]
-        key = program if prints else program.fingerprint, tuple(shapes), forms, program.counters
+        key = program if prints else program.fingerprint, tuple(shapes), forms
         stride = GPU_STRIDE if self.on_gpu and not self.is_brief else 1
         return _executable(key, device, size, stride, self.is_brief)
 

@@ -1,5 +1,6 @@
 """The points' statistics as one xarray Dataset."""
 
+import functools
 import json
 import os
 from collections import defaultdict
@@ -46,7 +47,6 @@ def assemble(
         for key in _keys(every_setting)
         if len({repr(s[key]) for s in every_setting if key in s}) > 1
     ]
-    versions = {library: version(library) for library in LIBRARIES}
     fixed = {k: v for own in every_setting for k, v in own.items() if k not in swept}
     attributes = {
         "format_version": FORMAT_VERSION,
@@ -56,9 +56,9 @@ def assemble(
         "confidence": options.confidence,
         "engine": listed(block.engine for block in found),
         "device": listed(block.hardware for block in found),
-        "versions": json.dumps(versions),
+        "versions": json.dumps(_versions()),
         "toolchain": digests.digest(
-            versions, digests.of_source("**/*.py"), machine.cpu_facts(), os.getenv("XLA_FLAGS")
+            _versions(), digests.of_source("**/*.py"), machine.cpu_facts(), os.getenv("XLA_FLAGS")
         ),
     }
     if failures:
@@ -75,12 +75,17 @@ def assemble(
         own["recorded"] = int(task.point.env.recorded_contexts() is not None)
         own |= zip(mark._fields[:-1], mark, strict=False)
     slots = [saved_slots(task.point.run.horizon, options.checkpoints) for task in tasks]
-    results = _arrays(slots, found)
-    results["env_items"] = ("point", "env_item"), np.array([mark.env_items for mark in marks])
+    variables, axes = _arrays(slots, found)
+    variables["env_items"] = ("point", "env_item"), np.array([mark.env_items for mark in marks])
     coordinates = {
         key: ("point", _column([s.get(key) for s in settings])) for key in _keys(settings)
     }
-    return results.assign_coords(coordinates).assign_attrs(attributes)
+    return xr.Dataset(variables, axes | coordinates, attributes)
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {library: version(library) for library in LIBRARIES}
 
 
 def _keys(collections: Iterable[Iterable[str]]) -> list[str]:
@@ -95,7 +100,10 @@ def _union(ranges: Iterable[range]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _arrays(slots: list[tuple[int, ...]], blocks: list[SeedBlock]) -> xr.Dataset:
+def _arrays(
+    slots: list[tuple[int, ...]], blocks: list[SeedBlock]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The variables, and their coordinates."""
     checkpoints = max(map(len, slots))
     seeds = {
         "seed": _union(block.seeds for block in blocks),
@@ -146,7 +154,7 @@ def _arrays(slots: list[tuple[int, ...]], blocks: list[SeedBlock]) -> xr.Dataset
         "quantile": list(QUANTILES),
         "cube_field": np.array(CUBE_FIELDS, object),
     }
-    return xr.Dataset(variables, seeds | others)
+    return variables, seeds | others
 
 
 def _column(values: list[Any]) -> np.ndarray:

@@ -20,7 +20,7 @@ import numpy as np
 from cuda_on_cpu import for_cpu
 
 NAME = "a CPU standing in for a GPU"
-DEVICES, MEMORY = 2, 2**32
+DEVICES, MEMORY = 2, 2**34
 FUNCTIONS = "argsort ascontiguousarray empty maximum moveaxis sqrt stack where zeros"
 METHODS = "astype copy max mean min reshape sum swapaxes transpose view"
 OPERATORS = "add sub mul truediv pow matmul"
@@ -116,7 +116,8 @@ def _counted(function):
             return function(*args, **kwargs)
         finally:
             with _lock:
-                counts.update(calls=1, seconds=time.thread_time() - start)
+                counts["calls"] += 1
+                counts["seconds"] += time.thread_time() - start
 
     return counted
 
