@@ -13,25 +13,26 @@ import time
 from timing import judged, prepared, workload
 
 SHORT, LONG = 200, 1000
-"""Horizons, of which the shorter already has nearly all the saved slots."""
+"""Horizons. They have 100 and 112 saved slots, where a long run has about 120."""
 
 
-def least_seconds(run, clock=time.perf_counter, repeats=5):
-    def once():
+def least_seconds(runs, clock=time.perf_counter, repeats=7):
+    """Of each run. They take turns, so that a slow minute of the machine meets them all."""
+
+    def once(run):
         start = clock()
         run()
         return clock() - start
 
-    run()
-    return min(once() for _ in range(repeats))
+    rounds = [list(map(once, runs)) for _ in range(1 + repeats)]
+    return list(map(min, zip(*rounds[1:], strict=True)))
 
 
 def on_one_core(seeds=65_536):
     """The intercept of a replica's time against the horizon, over the slope."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    short, long = (
-        least_seconds(prepared(workload("W1", seeds, horizon))) / seeds for horizon in (SHORT, LONG)
-    )
+    runs = [prepared(workload("W1", seeds, horizon)) for horizon in (SHORT, LONG)]
+    short, long = (seconds / seeds for seconds in least_seconds(runs))
     slot = (long - short) / (LONG - SHORT)
     verdict, passes = judged(slots := short / slot - SHORT, 150, 75)
     print(f"W1, {seeds:,} seeds: {slots:.0f} slots of {slot * 1e9:.1f} ns for a replica {verdict}")
@@ -46,7 +47,7 @@ def in_a_rehearsal():
 
     for name, seeds in (("W1", 32_768), ("W3", 2048)):
         run = prepared(workload(name, seeds, SHORT))
-        seconds = least_seconds(run, host_clock, repeats=3)
+        (seconds,) = least_seconds([run], host_clock, repeats=3)
         cupy.counts.clear()
         found = run()
         replicas, counts = found["regret"].size, cupy.counts

@@ -9,7 +9,7 @@ from helpers import assert_same_numbers
 from acap_jax import ACAP, S1, Costs, Tent, WeightedMajority, run
 from acap_jax.engines.protocol import Capacity
 from acap_jax.results import intervals
-from acap_jax.runner import statistics
+from acap_jax.runner import batches, blocks, statistics
 from acap_jax.runner.tiles import Piece, cut
 
 
@@ -18,11 +18,12 @@ from acap_jax.runner.tiles import Piece, cut
     [(ACAP(), Tent(feed="round_robin", classifiers=3)), (WeightedMajority(), S1())],
 )
 def test_compiled_statistics_are_numpys(monkeypatch, policy, env):
-    settings = {"seeds": 37, "horizon": 200, "learners": 3, "costs": Costs(peer=0.07)}
+    settings = {"seeds": 11, "checkpoints": 9, "learners": 3, "costs": Costs(peer=0.07)}
     settings |= {"curves": ["error", "exploit_share"], "engine": "scan"}
+    settings["grid"] = {"horizon": [200, 4000], "costs.classifier": [0, 0.01]}
     plain = run(policy, env, **settings)
-    monkeypatch.setattr(statistics, "COMPILED_VALUES", 0)
-    monkeypatch.setattr(statistics, "_at_once", None)
+    monkeypatch.setattr(batches, "COMPILED_VALUES", 0)
+    monkeypatch.setattr(statistics, "sums_of", None)
     compiled = run(policy, env, **settings)
     assert_same_numbers(compiled, plain)
     for name in (name for name in plain if name.endswith("_se")):
@@ -42,8 +43,16 @@ def test_the_critical_value_against_a_plain_bootstrap(seed):
         assert found == pytest.approx(np.quantile(np.abs(t).max(axis=1), level), rel=1e-4)
 
 
-def test_quantiles_are_numpys(monkeypatch):
-    monkeypatch.setattr(intervals, "SORTED_AT_ONCE", 100)
+def test_statistics_do_not_depend_on_how_much_is_done_at_once(monkeypatch):
+    settings = {"grid": {"policy.z": [0.1, 0.2]}, "seeds": 1100, "horizon": 30, "engine": "fused"}
+    expected = run(ACAP(), Tent(), **settings)
+    critical = intervals.simultaneous_critical(expected["regret_curves"].values.mT, 0.95)
+    np.testing.assert_allclose(expected["regret_critical"], critical, 1e-12)
+    monkeypatch.setattr(blocks, "VALUES_AT_ONCE", 8000)
+    assert run(ACAP(), Tent(), **settings).identical(expected)
+
+
+def test_quantiles_are_numpys():
     for seeds in (1, 2, 37):
         curves = np.random.default_rng(seeds).normal(size=(3, 5, seeds))
         expected = np.moveaxis(np.quantile(curves, intervals.QUANTILES, axis=-1), 0, -1)

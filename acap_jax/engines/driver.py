@@ -82,18 +82,26 @@ class Drive:
         schedule = self._schedule
         while self.done < schedule.horizon:
             edges, started = schedule.edges(self.done, math.ceil(self._slots)), time.perf_counter()
-            spans = self.session.advance(Chunk.of(edges, edges[-1] == schedule.horizon))
-            rows = np.searchsorted(schedule.saved_slots, edges[1:]).tolist()
-            if rows[-1] - rows[0] + 1 == len(rows):
-                self.gains[rows[0] : rows[-1] + 1] += spans
-            else:
-                for row in dict.fromkeys(rows):
-                    own = spans[rows.index(row) : bisect.bisect(rows, row)]
-                    self.gains[row] += own.sum(axis=0, dtype=self.gains.dtype)
+            self._add(edges)
             self.device.wait()
             self.done, taken = edges[-1], edges[-1] - edges[0]
             self._slots = taken * CHUNK_SECONDS / (time.perf_counter() - started)
             yield taken
+
+    def _add(self, edges: list[int]) -> None:
+        schedule, gains = self._schedule, self.gains
+        chunk = Chunk.of(edges, edges[-1] == schedule.horizon)
+        rows = np.searchsorted(schedule.saved_slots, edges[1:]).tolist()
+        is_a_span_a_row = rows[-1] - rows[0] + 1 == len(rows)
+        if is_a_span_a_row and gains.dtype == np.int32 and edges[0] in (0, *schedule.saved_slots):
+            self.session.advance(chunk, gains[rows[0] : rows[-1] + 1])
+            return
+        self.session.advance(
+            chunk, spans := self.device.zeros((len(rows), *gains.shape[1:]), np.int32)
+        )
+        for row in dict.fromkeys(rows):
+            own = spans[rows.index(row) : bisect.bisect(rows, row)]
+            gains[row] += own.sum(axis=0, dtype=gains.dtype) if len(own) > 1 else own[0]
 
     def snapshot(self) -> Snapshot:
         gains = self.device.to_host(self.gains[: self._schedule.row(self.done) + 1])

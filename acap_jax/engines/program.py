@@ -50,10 +50,6 @@ class Chunk(NamedTuple):
         padded = [*edges, *[edges[-1]] * (SPANS + 1 - len(edges))]
         return cls(np.array(padded, np.int32), np.bool_(is_last))
 
-    @property
-    def spans(self) -> int:
-        return int(np.count_nonzero(np.diff(self.edges)))
-
 
 class Replica(NamedTuple):
     point: Any  # [] its row in the table of parameters

@@ -31,8 +31,8 @@ class Capacity(NamedTuple):
 class Session(Protocol):
     """A batch on a device."""
 
-    def advance(self, chunk: Chunk) -> Any:
-        """The counters, [span, width, point, seed], which stay on the device."""
+    def advance(self, chunk: Chunk, counters: Any) -> None:
+        """Fills `counters`, contiguous int32 on the device: [span, width, point, seed]."""
 
     def summary(self) -> dict[str, np.ndarray]:
         """After the last chunk."""

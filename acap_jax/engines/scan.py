@@ -166,9 +166,10 @@ class ScanSession:
     def _gridded(self, array: Any) -> Any:
         return array[..., : self._grid[0] * self._grid[1]].reshape(*array.shape[:-1], *self._grid)
 
-    def advance(self, chunk: Chunk) -> Any:
+    def advance(self, chunk: Chunk, counters: Any) -> None:
         self._state, self._report = self._advance(chunk, self._replicas, self._state)
-        return self._gridded(self._device.from_jax(self._report.counters)[: chunk.spans])
+        spans = self._device.from_jax(self._report.counters)[: len(counters)]
+        counters[...] = self._gridded(spans)
 
     def summary(self) -> dict[str, np.ndarray]:
         return {

@@ -122,11 +122,11 @@ class Verification:
         ours = self.engine.start(replicas, self.size, 0, None)
         for start in course.starts:
             if start < course.reach:
-                self._advance(self.engine, ours, done, start)
+                self._advance(self.engine, ours, replicas, range(done, start))
             state = jax.tree.leaves(ours.state()) if start else None
             right, done = self.reference.start(replicas, self.size, 0, state), start + course.length
             found, wanted = (
-                program.counters.named(self._advance(engine, session, start, done))
+                program.counters.named(self._advance(engine, session, replicas, range(start, done)))
                 for engine, session in ((self.engine, ours), (self.reference, right))
             )
             for name in wanted:
@@ -139,16 +139,16 @@ class Verification:
                 for leaves in zip(*map(jax.tree.leaves, pair), strict=True):
                     yield start, part, _by_replica(_differ(*leaves))
 
-    def _advance(self, engine: Engine, session: Session, done: int, end: int) -> Any:
+    def _advance(self, engine: Engine, session: Session, replicas: Replica, slots: range) -> Any:
         """The counters' sums."""
-        schedule, sums = Schedule((end,), engine.program.model.longest_span), 0
-        while done < end:
-            edges = schedule.edges(done, end - done)
-            spans = session.advance(Chunk.of(edges, edges[-1] == end))
-            sums, done = (
-                sums + engine.devices[0].to_host(spans.sum(axis=0, dtype=np.int64)),
-                edges[-1],
-            )
+        program, device, sums, done = engine.program, engine.devices[0], 0, slots.start
+        schedule = Schedule((slots.stop,), program.model.longest_span)
+        while done < slots.stop:
+            edges = schedule.edges(done, slots.stop - done)
+            shape = len(edges) - 1, program.counters.width, *replicas.seed.shape
+            spans, done = device.zeros(shape, np.int32), edges[-1]
+            session.advance(Chunk.of(edges, done == slots.stop), spans)
+            sums += device.to_host(spans.sum(axis=0, dtype=np.int64))
         return sums
 
 

@@ -25,14 +25,14 @@ def from_totals(xp: Any, totals: dict[str, Any]) -> dict[str, Any]:
     items = totals["items"][..., :1, :1]  # who has an item depends on the slot alone
     learners, all_items = len(items), _added(items)
     # Under round robin, some learners have had no item in the first slots.
-    error = _added(totals["errors"] / xp.maximum(items, 1)) / (items > 0).sum(axis=0)
+    error = _added(totals["errors"] / xp.maximum(items, 1)) / _added(xp.minimum(items, 1))
     metrics = {}
     if "regret" in totals:
         metrics["regret"] = _added(totals["regret"]) / (STEPS_IN_ONE * learners)
         metrics["regret_full"] = totals["regret_full"] / (STEPS_IN_ONE * learners)
     metrics["error"] = error
     if "classifier_errors" in totals:
-        metrics["excess_error"] = error - totals["classifier_errors"].min(axis=0) / all_items
+        metrics["excess_error"] = error - xp.min(totals["classifier_errors"], axis=0) / all_items
     if "calls" in totals:
         metrics["classifier_calls"] = totals["calls"] / all_items
     if "cost" in totals:

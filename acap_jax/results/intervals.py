@@ -9,8 +9,6 @@ from scipy.special import stdtrit
 
 from acap_jax.results.options import QUANTILES
 
-SORTED_AT_ONCE = 2**23
-"""Values. A GPU sorts them with several times their memory."""
 RESAMPLES = 1000
 MOST_SEEDS = 1024
 """Enough to learn how the checkpoints are correlated, which is all the bootstrap is for."""
@@ -23,14 +21,15 @@ def pointwise_critical(seeds: Any, confidence: float) -> Any:
     return stdtrit(seeds - 1, (1 + confidence) / 2)
 
 
-def simultaneous_critical(curves: Any, confidence: float, xp: Any = np) -> Any:
+def simultaneous_critical(curves: Any, confidence: float, xp: Any = np, seeds: int = 0) -> Any:
     """How many standard errors hold the expected curve at all checkpoints at once.
 
     It is the quantile of the largest |t| over checkpoints, when the seeds' residual curves are
     given random signs, kept between the pointwise and Bonferroni values. `curves` is an array of
-    the library `xp`, [..., checkpoint, seed], and only the answer, [...], leaves its device.
+    the library `xp`, [..., checkpoint, seed], and only the answer, [...], leaves its device. It
+    may hold just the first `MOST_SEEDS` of more `seeds`.
     """
-    seeds, used = curves.shape[-1], min(curves.shape[-1], MOST_SEEDS)
+    seeds, used = seeds or curves.shape[-1], min(curves.shape[-1], MOST_SEEDS)
     # Measured from the first seed, so that seeds which agree have no spread at all.
     residuals = curves[..., :used] - curves[..., :1]
     residuals -= residuals.mean(axis=-1, keepdims=True)
@@ -67,13 +66,10 @@ def _signs(seeds: int) -> np.ndarray:
 
 def quantiles(xp: Any, curves: Any) -> Any:
     """[..., quantile] as `np.quantile` gives them. It sorts `curves`, [..., seed], in place."""
-    rows, seeds = curves.reshape(-1, curves.shape[-1]), curves.shape[-1]
-    step = max(1, SORTED_AT_ONCE // seeds)
-    for start in range(0, len(rows), step):
-        rows[start : start + step].sort(axis=-1)
-    position = np.array(QUANTILES) * (seeds - 1)
-    below, above = (rows[:, xp.asarray(edge(position).astype(int))] for edge in (np.floor, np.ceil))
-    return (below + (above - below) * xp.asarray(position % 1)).reshape(*curves.shape[:-1], -1)
+    curves.sort(axis=-1)
+    position = np.array(QUANTILES) * (curves.shape[-1] - 1)
+    below, above = (curves[..., xp.asarray(to(position).astype(int))] for to in (np.floor, np.ceil))
+    return below + (above - below) * xp.asarray(position % 1)
 
 
 class Moments(NamedTuple):

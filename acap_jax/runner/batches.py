@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,9 +18,9 @@ from acap_jax.engines.driver import Schedule
 from acap_jax.engines.program import Replica
 from acap_jax.engines.protocol import Engine
 from acap_jax.results.options import saved_slots
-from acap_jax.runner import statistics
 from acap_jax.runner.resume import Plan, SavedWork
 from acap_jax.runner.simulation import MEMORY_SHARE, Group, Simulation, Task
+from acap_jax.runner.statistics import COMPILED_VALUES, COMPILED_WIDTH
 from acap_jax.runner.tiles import Piece, cut
 
 SHORT_BATCH = 2**22
@@ -49,7 +49,7 @@ class Batch:
     """The replicas that its engine is compiled for."""
     at_once: int
     """How many like it may run side by side."""
-    compiles_statistics: bool
+    compiles_sums: bool
 
     @functools.cached_property
     def key(self) -> str:
@@ -110,18 +110,19 @@ def batches_of(
         tiles = [tile for horizon in sorted(by_horizon) for tile in new_tiles(horizon)]
         plan = Plan(key, engine.name, engine.hardware, tiles)
 
-    def shape(tile: list[Piece]) -> tuple[int, int, int]:
-        return tasks[tile[0].key].point.run.horizon, len(tile), len(tile[0].seeds)
+    def shape(tile: list[Piece]) -> tuple[int, int]:
+        return tasks[tile[0].key].point.run.horizon, len(tile) * len(tile[0].seeds)
 
-    shapes, sizes = Counter(map(shape, plan.tiles)), defaultdict[int, int](int)
-    for horizon, points, seeds in shapes:
-        sizes[horizon] = max(sizes[horizon], points * seeds)
+    width, sizes, values = group.program.counters.width, defaultdict[int, int](int), 0
+    for horizon, replicas in map(shape, plan.tiles):
+        sizes[horizon] = max(sizes[horizon], replicas)
+        values += replicas * width * len(schedules[horizon].saved_slots)
+    compiles_sums = not engine.on_gpu and values >= COMPILED_VALUES and width <= COMPILED_WIDTH
     for size in set(sizes.values()):
         selection.compile(engine, size, group.title)
 
     def batch(tile: list[Piece]) -> Batch:
-        (horizon, points, seeds), width = shape(tile), group.program.counters.width
-        values = shapes[shape(tile)] * points * seeds * width * len(schedules[horizon].saved_slots)
+        horizon = shape(tile)[0]
         on_one_device = max(1, room // max(sizes[horizon], capacity.lanes))
         members = (
             Member(tasks[p.key], rows[p.key], p.seeds, saved.needs(p, group.program.fingerprint))
@@ -135,9 +136,7 @@ def batches_of(
             tuple(members),
             size=sizes[horizon],
             at_once=min(capacity.workers, on_one_device * (capacity.processors**engine.on_gpu)),
-            compiles_statistics=not engine.on_gpu
-            and values >= statistics.COMPILED_VALUES
-            and width <= statistics.COMPILED_WIDTH,
+            compiles_sums=compiles_sums,
         )
 
     return [b for b in map(batch, plan.tiles) if any(m.is_needed for m in b.members)]

@@ -11,8 +11,8 @@ from acap_jax.results import intervals
 from acap_jax.results.intervals import Moments
 from acap_jax.results.options import ResultOptions, headline
 
-GROUPED_VALUES = 2**20
-"""Points are finished together up to this many curve values, or sixteen times that on a GPU."""
+VALUES_AT_ONCE = 2**20
+"""Of curves, so that they stay in the processor's cache. A GPU takes sixteen times as many."""
 
 
 class SeedBlock(NamedTuple):
@@ -93,7 +93,7 @@ def finished(
         alike[options.chosen(first.names), shape, max([kept_seeds, *stored])].append(number)
     blocks: dict[int, SeedBlock] = {}
     for (chosen, shape, kept), numbers in alike.items():
-        step = max(1, GROUPED_VALUES * 16**device.is_gpu // (shape[0] * shape[1]))
+        step = max(1, VALUES_AT_ONCE * 16**device.is_gpu // (shape[0] * shape[1]))
         for start in range(0, len(numbers), step):
             some = numbers[start : start + step]
             own = [covers[number] for number in some]
@@ -109,38 +109,54 @@ def _together(
     options: ResultOptions,
     device: Device,
 ) -> Iterable[SeedBlock]:
-    xp, curves, quantiles, critical = device.xp, {}, {}, {}
+    xp, (checkpoints, seeds), points = device.xp, shape, len(covers)
+    step = max(1, VALUES_AT_ONCE * 16**device.is_gpu // (points * seeds))
+    curves, quantiles, critical = {}, {}, {}
     for name in chosen:
-        is_stored = name in (options.curves or [headline(list(chosen))])
-        whole = xp.empty((len(covers), *shape))
-        stored = xp.empty((len(covers), min(kept, shape[1]) * is_stored, shape[0]))
-        for number, cover in enumerate(covers):
-            for block in (*cover.counted, *cover.replayed):
-                if count := len(block.curve_seeds):
-                    start = block.first_seed - cover.counted[0].first_seed
-                    part = xp.asarray((block if device.is_gpu else block.on_host()).curves[name])
-                    whole[number, :, start : start + count] = part
-                    if start < stored.shape[1]:  # block by block, it is transposed in the cache
-                        stored[number, start : start + count] = part.T[: stored.shape[1] - start]
-        if is_stored:
+        parts = [
+            (number, block.first_seed - cover.counted[0].first_seed, _moved(block, name, device))
+            for number, cover in enumerate(covers)
+            for block in (*cover.counted, *cover.replayed)
+            if block.curve_seeds
+        ]
+        if name in (options.curves or [headline(list(chosen))]):
+            stored = xp.empty((points, min(kept, seeds), checkpoints))
+            _fill(stored.swapaxes(1, 2), parts)
             curves[name] = device.to_host(stored) if device.is_gpu else stored
-        critical[name] = intervals.simultaneous_critical(whole, options.confidence, xp)
-        quantiles[name] = device.to_host(intervals.quantiles(xp, whole))
+        first = _fill(xp.empty((points, checkpoints, min(seeds, intervals.MOST_SEEDS))), parts)
+        critical[name] = intervals.simultaneous_critical(first, options.confidence, xp, seeds)
+        slabs = (
+            _fill(xp.empty((points, min(step, checkpoints - row), seeds)), parts, row)
+            for row in range(0, checkpoints, step)
+        )
+        by_slab = [device.to_host(intervals.quantiles(xp, slab)) for slab in slabs]
+        quantiles[name] = np.concatenate(by_slab, axis=1)
     for number, (counted, _, _) in enumerate(covers):
-        first = counted[0]
-        yield first._replace(
+        yield counted[0]._replace(
             engine=listed(block.engine for block in counted),
             hardware=listed(block.hardware for block in counted),
             moments=intervals.pooled([block.moments for block in counted]),
             finals={
                 name: np.concatenate([block.finals[name] for block in counted], axis=-1)
-                for name in first.finals
+                for name in counted[0].finals
             },
             curves={name: values[number].T for name, values in curves.items()},
             quantiles={name: values[number] for name, values in quantiles.items()},
             critical={name: float(values[number]) for name, values in critical.items()},
             device=HOST,
         )
+
+
+def _moved(block: SeedBlock, name: str, device: Device) -> Any:
+    return device.xp.asarray((block if device.is_gpu else block.on_host()).curves[name])
+
+
+def _fill(whole: Any, parts: list[tuple[int, int, Any]], row: int = 0) -> Any:
+    """[point, checkpoint, seed] from this row on. Each part has its point and its first seed."""
+    for point, start, part in parts:
+        if (count := min(part.shape[1], whole.shape[2] - start)) > 0:
+            whole[point, :, start : start + count] = part[row : row + whole.shape[1], :count]
+    return whole
 
 
 def listed(names: Iterable[str]) -> str:

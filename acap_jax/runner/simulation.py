@@ -157,10 +157,10 @@ class Simulation:
         return 8 * len(self.tasks) * (finals * seeds + curves * self.checkpoints)
 
     def curve_bytes(self, task: Task) -> int:
-        """Until a point is finished, all its seeds' curves are held, and then sorted in a copy."""
+        """Until a point is finished, all its seeds' curves are held."""
         checkpoints = len(saved_slots(task.point.run.horizon, self.options.checkpoints))
         curves = len({"regret", *(self.options.curves or ())})
-        return 8 * len(task.seeds) * checkpoints * (curves + 1)
+        return 8 * len(task.seeds) * checkpoints * curves
 
     @functools.cached_property
     def host_bytes(self) -> int:

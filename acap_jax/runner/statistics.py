@@ -2,23 +2,19 @@
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from acap_jax.core.precision import on_cpu
 from acap_jax.engines.devices import Device
 from acap_jax.engines.program import Layout
-from acap_jax.engines.scan import CPU_OPTIONS
 from acap_jax.experiment import metrics
 from acap_jax.results.intervals import Moments
+from acap_jax.runner.compiled_sums import compiled
 
-COMPILED_VALUES, COMPILED_WIDTH = 2**23, 100
-"""On a CPU, batches of one shape repay compiling these statistics from this many counter values
-on, unless the counters are so many that it takes long."""
+COMPILED_VALUES, COMPILED_WIDTH = 2**22, 100
+"""On a CPU, a run repays compiling its sums from this many counter values on, unless the counters
+are so many that it takes long."""
 
 
 class BatchStatistics(NamedTuple):
@@ -33,57 +29,39 @@ def metric_names(counters: Layout) -> list[str]:
     return list(metrics.from_totals(np, ones))
 
 
-def _described(xp: Any, counters: Layout, chosen: tuple[str, ...], totals: Any) -> Any:
-    """Of totals [width, ..., point, seed]: sums [3, metric, ..., point], and the chosen metrics."""
-    named = metrics.from_totals(xp, counters.named(totals))
+def sums_of(xp: Any, counters: Layout, chosen: tuple[str, ...], gains: Any) -> tuple[Any, ...]:
+    """From gains [checkpoint, width, point, seed], four arrays:
+
+    - the last totals, [width, point, seed];
+    - the first seed's value, the offsets from it summed, and their squares summed,
+      [3, metric, checkpoint, point];
+    - the last values, [metric, point, seed];
+    - the chosen metrics, [chosen, point, checkpoint, seed].
+    """
+    totals = gains.astype(np.int64)
+    for before, row in itertools.pairwise(totals[n] for n in range(len(totals))):
+        row += before  # many times quicker than cumsum along the first axis
+    named = metrics.from_totals(xp, counters.named(totals.swapaxes(0, 1)))
     values = xp.stack(list(named.values()))
     # Measured from the first seed, so that seeds which agree have no spread at all.
     offsets = values - values[..., :1]
     sums = xp.stack([values[..., 0], offsets.sum(axis=-1), (offsets * offsets).sum(axis=-1)])
-    return sums, {name: named[name] for name in chosen}
-
-
-def _at_once(xp: Any, counters: Layout, chosen: tuple[str, ...], gains: Any) -> Any:
-    totals = gains.astype(np.int64)
-    for before, row in itertools.pairwise(totals[n] for n in range(len(totals))):
-        row += before  # many times quicker than cumsum along the first axis
-    sums, curves = _described(xp, counters, chosen, totals.swapaxes(0, 1))
-    return totals[-1], (xp.moveaxis(sums, 2, 0), curves)
-
-
-@functools.lru_cache(maxsize=32)
-def _compiled(counters: Layout, chosen: tuple[str, ...], shape: Any, dtype: Any) -> Callable:
-    """`_at_once`, a checkpoint at a time, which stays in the processor's cache."""
-
-    def checkpoint(totals: Any, gain: Any) -> Any:
-        return totals + gain, _described(jnp, counters, chosen, totals + gain)
-
-    def all_checkpoints(gains: Any) -> Any:
-        return jax.lax.scan(checkpoint, jnp.zeros(shape[1:], np.int64), gains)
-
-    # The simplifier would multiply by reciprocals, and a seed's curve would change in its last bit.
-    options = CPU_OPTIONS | {"xla_disable_hlo_passes": "algsimp"}
-    with on_cpu(), jax.enable_x64(True):
-        lowered = jax.jit(all_checkpoints).lower(jax.ShapeDtypeStruct(shape, dtype))
-        return lowered.compile(options)
+    curves = xp.stack([named[name].swapaxes(0, 1) for name in chosen])
+    return totals[-1], sums, values[:, -1], xp.ascontiguousarray(curves)
 
 
 def of_batch(
-    device: Device, gains: Any, counters: Layout, chosen: tuple[str, ...], compiled: bool
+    device: Device, gains: Any, counters: Layout, chosen: tuple[str, ...], compiles: bool
 ) -> BatchStatistics:
-    """`gains` is [checkpoint, width, point, seed]."""
     xp, seeds = device.xp, gains.shape[-1]
-    if compiled:
-        function = _compiled(counters, chosen, gains.shape, gains.dtype)
-        with jax.enable_x64(True):
-            totals, (sums, curves) = jax.tree.map(np.asarray, function(gains))
-    else:
-        totals, (sums, curves) = _at_once(xp, counters, chosen, gains)
-    curves = {name: xp.ascontiguousarray(curves[name].swapaxes(0, 1)) for name in chosen}
-    named = counters.named(totals)
-    names, values = zip(*metrics.from_totals(xp, named).items(), strict=True)
-    finals = dict(zip(names, device.to_host(xp.stack(values)), strict=True))
-    finals |= {name: device.to_host(x) for name, x in metrics.per_learner(xp, named).items()}
-    first, total, squares = (sums[:, part].transpose(2, 1, 0) for part in range(3))
+    function = compiled(counters, chosen, gains.dtype) if compiles else None
+    totals, sums, last, curves = (
+        function(gains) if function else sums_of(xp, counters, chosen, gains)
+    )
+    finals = dict(zip(metric_names(counters), device.to_host(last), strict=True))
+    by_learner = metrics.per_learner(xp, counters.named(totals))
+    finals |= {name: device.to_host(values) for name, values in by_learner.items()}
+    first, total, squares = (sums[part].transpose(2, 0, 1) for part in range(3))
     mean, squares = device.to_host(xp.stack([first + total / seeds, squares - total**2 / seeds]))
-    return BatchStatistics(Moments.of(seeds, mean, squares), finals, curves)
+    by_name = {name: curves[number] for number, name in enumerate(chosen)}
+    return BatchStatistics(Moments.of(seeds, mean, squares), finals, by_name)

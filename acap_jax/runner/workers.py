@@ -132,7 +132,7 @@ class Crew:
             drive.gains,
             program.counters,
             simulation.options.chosen(names),
-            batch.compiles_statistics,
+            batch.compiles_sums,
         )
         finals, partitions = found.finals | drive.session.summary(), self._partitions(batch, drive)
         curves, worst = found.curves, finals.pop(WORST, None)

@@ -21,7 +21,7 @@ from cuda_on_cpu import for_cpu
 
 NAME = "a CPU standing in for a GPU"
 DEVICES, MEMORY = 2, 2**34
-FUNCTIONS = "argsort ascontiguousarray empty maximum moveaxis sqrt stack where zeros"
+FUNCTIONS = "argsort ascontiguousarray empty maximum min minimum moveaxis sqrt stack where zeros"
 METHODS = "astype copy max mean min reshape sum swapaxes transpose view"
 OPERATORS = "add sub mul truediv pow matmul"
 

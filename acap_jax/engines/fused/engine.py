@@ -118,12 +118,15 @@ class FusedSession:
     workspace: Workspace
     order: Order
 
-    def advance(self, chunk: Chunk) -> Any:
+    def advance(self, chunk: Chunk, counters: Any) -> None:
         self.workspace.write(self.kernel.shared[1], chunk)
         self.workspace.launch()
         whole = self.kernel.results.counters
-        used = Memory(whole.code, (chunk.spans, whole.shape[1]), whole.kind, whole.buffer)
-        return self.order.in_grid(self.workspace.read(used))
+        used = Memory(whole.code, counters.shape[:2], whole.kind, whole.buffer)
+        if self.order.by_seed:
+            counters[...] = self.order.in_grid(self.workspace.read(used))
+        else:
+            self.workspace.read_into(used, counters)
 
     def summary(self) -> dict[str, np.ndarray]:
         return dict(self._on_host(self.kernel.results.summary, None))

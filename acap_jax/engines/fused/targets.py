@@ -126,13 +126,17 @@ class Cpu(Target):
     def compile(self, text: str, path: Path) -> None:
         self._run(text, "-o", str(path))
 
-    def load(self, path: Path) -> Launch:
+    def library(self, path: Path) -> ctypes.CDLL:
+        """Calls through it release the GIL."""
         try:
-            kernel = ctypes.CDLL(str(path)).kernel  # calls through it release the GIL
+            return ctypes.CDLL(str(path))
         except OSError as error:
             raise Unavailable(
                 f"a kernel does not load ({error}): delete it, or set ACAP_CACHE_DIR"
             ) from None
+
+    def load(self, path: Path) -> Launch:
+        kernel = self.library(path).kernel
         kernel.argtypes, kernel.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int], None
         return lambda memory, shared: kernel(memory.ctypes.data, shared.ctypes.data, len(memory))
 

@@ -61,14 +61,21 @@ class Workspace:
             if replicas is not None:
                 words = view[:, *map(self.device.xp.asarray, divmod(replicas, self._lanes))]
             else:
-                if not self.device.is_gpu and view.strides[-1] == view.itemsize:
-                    view = view.view(f"V{4 * self._lanes}")  # NumPy is slow on rows this short
-                words = view.copy().view(np.int32).reshape(memory.size, self._groups * self._lanes)
+                words = view.copy().reshape(memory.size, self._groups * self._lanes)
                 words = words[:, : self._replicas]
             words = words.reshape(*memory.shape, words.shape[-1])
             return words != 0 if memory.kind == "b" else words.view(DTYPES[memory.kind])
 
         return jax.tree.map(array, memories)
+
+    def read_into(self, memory: Memory, into: np.ndarray) -> None:
+        """On the host, into a contiguous array."""
+        view = self._view(memory)
+        if self._replicas % self._lanes:
+            into[...] = self.read(memory).reshape(into.shape)
+        else:
+            lanes = f"V{4 * self._lanes}"  # as one item, since NumPy is slow on rows this short
+            into.reshape(view.shape).view(lanes)[...] = view.view(lanes)
 
     def launch(self) -> None:
         self._kernel.launch(self._memory, self._shared)
