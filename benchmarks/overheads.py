@@ -13,7 +13,15 @@ import time
 from timing import judged, prepared, workload
 
 SHORT, LONG = 200, 1000
-"""Horizons. They have 100 and 112 saved slots, where a long run has about 120."""
+SAVED_SLOTS = 121
+"""As many as W1 has at its own horizon."""
+
+
+def short_run(name, seeds, horizon):
+    from acap_jax.results.options import saved_slots
+
+    checkpoints = next(n for n in range(128, 400) if len(saved_slots(horizon, n)) >= SAVED_SLOTS)
+    return prepared(workload(name, seeds, horizon), checkpoints=checkpoints)
 
 
 def least_seconds(runs, clock=time.perf_counter, repeats=7):
@@ -31,7 +39,7 @@ def least_seconds(runs, clock=time.perf_counter, repeats=7):
 def on_one_core(seeds=65_536):
     """The intercept of a replica's time against the horizon, over the slope."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    runs = [prepared(workload("W1", seeds, horizon)) for horizon in (SHORT, LONG)]
+    runs = [short_run("W1", seeds, horizon) for horizon in (SHORT, LONG)]
     short, long = (seconds / seeds for seconds in least_seconds(runs))
     slot = (long - short) / (LONG - SHORT)
     verdict, passes = judged(slots := short / slot - SHORT, 150, 75)
@@ -46,7 +54,7 @@ def in_a_rehearsal():
         return time.process_time() - cupy.counts["seconds"]
 
     for name, seeds in (("W1", 32_768), ("W3", 2048)):
-        run = prepared(workload(name, seeds, SHORT))
+        run = short_run(name, seeds, SHORT)
         (seconds,) = least_seconds([run], host_clock, repeats=3)
         cupy.counts.clear()
         found = run()

@@ -22,7 +22,7 @@ def workload(name, seeds, horizon=20_000, engine="fused"):
     return [Point(policy, Tent(), run, Costs()) for policy in policies]
 
 
-def prepared(points):
+def prepared(points, **options):
     """A function that simulates the points, with all their statistics, and gives the Dataset."""
     from acap_jax.results.options import ResultOptions
     from acap_jax.runner import execution
@@ -31,7 +31,7 @@ def prepared(points):
     from acap_jax.runner.simulation import Simulation
     from acap_jax.runner.workers import run_batches
 
-    simulation = Simulation.of(points, ResultOptions())
+    simulation = Simulation.of(points, ResultOptions(**options))
     seeds = execution.all_seeds(simulation)
     batches, _ = execution.prepare(
         simulation.groups, seeds, simulation, SavedWork(simulation), True

@@ -208,18 +208,20 @@ def test_nothing_is_unpickled_and_versions_are_checked(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_twenty_kills_and_a_ctrl_c(tmp_path):
-    line = [*ACAP, "-m", "policy=acap,acap_w", "horizon=3e4,4e6", "seeds=64", "save_every=0.2"]
+def test_twenty_kills_and_a_ctrl_c(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")  # so that a large machine leaves work to stop
+    line = [*ACAP, "-m", "policy=acap,acap_w", "horizon=3e4,8e6", "seeds=64", "save_every=0.2"]
     subprocess.run([*line, "hydra.run.dir=whole"], cwd=tmp_path, check=True)
-    started, rng = time.monotonic(), random.Random(0)
-    subprocess.run([*line, "dry_run=true"], cwd=tmp_path, check=True)
-    start_up = time.monotonic() - started - 1.6
-    for _ in range(20):
+    rng = random.Random(0)
+    for kill in range(20):
+        before = set(tmp_path.glob("killed/.checkpoint/state-*"))
         process = subprocess.Popen([*line, "hydra.run.dir=killed"], cwd=tmp_path)
-        time.sleep(start_up + rng.uniform(-1, 0.5))
+        while kill % 2 and set(tmp_path.glob("killed/.checkpoint/state-*")) <= before:
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(rng.uniform(0, 0.3 if kill % 2 else 2))
         process.kill()
         process.wait()
-    assert list(tmp_path.glob("killed/.checkpoint/state-*"))
     process = subprocess.Popen(
         [*line, "hydra.run.dir=killed"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
     )
