@@ -47,7 +47,7 @@ def run_job(config: DictConfig, command: list[str]) -> None:
             print(dry_run(folder.simulation, folder.saved_work()))
             sys.exit(0)
         if share == "check":
-            folder.refuse_unshareable()
+            folder.check_before_jobs()
         elif is_a_part:
             folder.run_share(*share)
         else:

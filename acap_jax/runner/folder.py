@@ -85,12 +85,14 @@ class Folder:
             failures = execution.simulate(self.simulation, saved, progress=progress)
             return self._store(saved, failures, attributes)
 
-    def refuse_unshareable(self) -> None:
+    def check_before_jobs(self) -> None:
         if self._calls_python():
             raise InputError(
                 "this code calls back into Python, so jobs cannot tell that they ran the same "
                 "work: run it without a launcher"
             )
+        seeds = execution.all_seeds(self.simulation)
+        execution.tell_of_reuse(self.simulation, self.saved_work(), seeds)
 
     def _calls_python(self) -> bool:
         return any(task.fingerprint.startswith(OPAQUE) for task in self.simulation.tasks)
@@ -116,7 +118,6 @@ class Folder:
                 f"machine sees {self.path} and the same code and data, then run "
                 f"again: {self.how_to_resume}"
             )
-        execution.tell_of_reuse(simulation, saved, execution.all_seeds(simulation))
         execution.finish_complete(simulation, saved)
         failures = {key: InputError(saved.failures[key]) for key in gaps}
         return self._store(saved, {**simulation.failures, **failures}, attributes)
