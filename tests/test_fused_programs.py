@@ -2,10 +2,24 @@
 
 import random
 
+import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
 from test_fused_rules import check, generated
+
+from acap_jax.engines.fused import reductions, tensors, unrolling
+
+THRESHOLDS = {
+    tensors.SELECTED,
+    reductions.TILE,
+    reductions.ACCUMULATORS,
+    unrolling.ALWAYS_UNROLLED,
+    unrolling.UNROLLED // 4,
+    unrolling.UNROLLED,
+}
+# A table of two columns has the size at or past a threshold, or else its rows have that number.
+ROWS = sorted({limit // per + past for limit in THRESHOLDS for per in (1, 2) for past in (0, 1)})
 
 
 def program(rng, tables, n, depth):
@@ -22,7 +36,7 @@ def program(rng, tables, n, depth):
             return program(random.Random(seed + 1), pair, n + 1, 0)
 
         index = b[0, 0] % 7 - 1
-        kind = rng.randrange(11 if depth else 7)
+        kind = rng.randrange(15 if depth else 9)
         if kind == 0:
             tables.append(a.at[index, n].add(b[n, 1]))
         elif kind == 1:
@@ -38,24 +52,45 @@ def program(rng, tables, n, depth):
         elif kind == 6:
             tables.append(a.at[:, 1].max(b.sum(axis=1)))
         elif kind == 7:
-            tables += lax.cond(index > 1, inner, other, (a, b))
+            tables.append(jnp.sort(a, axis=1) + b.cumsum(axis=0))
         elif kind == 8:
-            tables += lax.cond(n > 0, lambda pair: pair, inner, (a, b))
+            tables.append(a @ (b.T @ a))
         elif kind == 9:
+            tables += lax.cond(index > 1, inner, other, (a, b))
+        elif kind == 10:
+            tables += lax.cond(n > 0, lambda pair: pair, inner, (a, b))
+        elif kind == 11:
             tables += lax.fori_loop(
                 0, index % 3, lambda i, pair, inner=inner: inner(pair, i), (a, b)
             )
-        else:
+        elif kind == 12:
             tables += lax.scan(
-                lambda pair, i, inner=inner: (inner(pair, i), None), (a, b), b[0, :2]
+                lambda pair, i, inner=inner: (inner(pair, i), None), (a, b), b[0], unroll=seed < 0.5
             )[0]
+        elif kind == 13:
+            tables += jax.vmap(row_by_row, (0, 0, None))(a, b, n)
+        else:
+            tables += jax.vmap(row_by_row, (1, 1, 0), 1)(a, b, outside[0])
     return tables[-1], rng.choice(tables)
 
 
+def row_by_row(a, b, n):
+    """Under `vmap`, each row takes its own branch and its own number of passes."""
+
+    def step(i, pair):
+        a, b = lax.cond(pair[0][i] > n, lambda a, b: (b, a), lambda a, b: (a + 1, b), *pair)
+        return a.at[i].add(b[0]), b
+
+    return lax.fori_loop(0, (a[0] + n) % 3, step, (a, b))
+
+
 @pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 3)) for n in range(60)]
+    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 3)) for n in range(5 * len(ROWS))]
 )
-def test_a_random_program(target, seed):
-    shape = [(3, 4), (6, 4), (70, 4)][seed % 3]
+def test_a_random_program(target, monkeypatch, seed):
+    """Low budgets put small programs on both sides of the limits on cost, and compile quickly."""
+    monkeypatch.setattr(unrolling, "STEP_COST", [100, 500][seed // len(ROWS) % 2])
+    monkeypatch.setattr(unrolling, "ROUTINE_COST", [300, 1000, 3000][seed % 3])
+    shape = ROWS[seed % len(ROWS)], 2
     arguments = generated("i", *shape), generated("i", *shape), generated("i")
     check(target, lambda a, b, n: program(random.Random(seed), [a, b * 2], n, depth=2), *arguments)

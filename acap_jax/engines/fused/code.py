@@ -12,6 +12,10 @@ from typing import Any
 import numpy as np
 
 from acap_jax.engines.fused.scalars import ALL, DTYPES
+from acap_jax.engines.fused.unrolling import UNROLLED, Origin
+
+WRITES = ("store", "increase")
+CONTROL = ("loop", "branch", "leave")
 
 
 class Unsupported(Exception):
@@ -36,6 +40,7 @@ class Node:
     args: tuple["Node", ...] = ()
     detail: Any = None
     """A constant's value, the `Access` of a load or store, or the `Block` of a loop or branch."""
+    origin: Origin = ()
 
     @property
     def is_constant(self) -> bool:
@@ -69,6 +74,10 @@ class Code:
         self._constants: dict[tuple[str, bytes], Node] = {}
         self.buffers: list[Buffer] = []
         self.blocks = [Block(self.constant(True, "b"))]
+        self.origin: Origin = ()
+        """The step that new statements are charged to."""
+        self.unrolled = UNROLLED
+        """The most elements that this step may handle without a real loop."""
 
     @property
     def block(self) -> Block:
@@ -87,7 +96,7 @@ class Code:
         return None
 
     def emit(self, op: str, kind: str, *args: Node, detail: Any = None) -> Node:
-        self.block.nodes.append(node := Node(op, kind, args, detail))
+        self.block.nodes.append(node := Node(op, kind, args, detail, self.origin))
         return node
 
     def _once(self, op: str, kind: str, *args: Node, detail: Any = None) -> Node:
@@ -107,8 +116,10 @@ class Code:
                 return self.constant(
                     operation.fold(*(a.detail for a in args)), operation.kind or kind
                 )
-        if op in ("add", "mul", "and", "or", "xor") and args[0].is_constant:
+        if op in ("add", "mul", "and", "or", "xor", "max", "min") and args[0].is_constant:
             args.reverse()
+        if op in ("max", "min") and kind == "f" and args[1].is_constant and abs(args[1].detail) > 0:
+            op += "_with_bound"
         return _shortcut(op, kind, args) or self._once(op, operation.kind or kind, *args)
 
     def convert(self, value: Node, kind: str) -> Node:
@@ -153,6 +164,7 @@ class Code:
         op: str = "store",
     ) -> None:
         """`op` may also be "increase", which adds integers."""
+        assert not buffer.shared
         mask = self.block.mask if where is None else self.apply("and", self.block.mask, where)
         value = self.convert(value, "i") if value.kind == "b" else value
         buffer.version += 1
@@ -166,6 +178,14 @@ class Code:
             yield
         finally:
             self.blocks = outer
+
+    @contextlib.contextmanager
+    def charging(self, origin: Origin, unrolled: int) -> Iterator[None]:
+        outer, self.origin, self.unrolled = (self.origin, self.unrolled), origin, unrolled
+        try:
+            yield
+        finally:
+            self.origin, self.unrolled = outer
 
     def opened(self, condition: Node | None = None) -> list[Block]:
         """The path to a new block. It takes its place only when it is closed, so what it needs

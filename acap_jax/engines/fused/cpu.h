@@ -45,6 +45,17 @@ template <class V> INLINE V choose(vb mask, V yes, V no) { return (V)((((vi)yes 
 INLINE vf to_float(vi x) { return __builtin_convertvector(x, vf); }
 INLINE vf to_float(vu x) { return __builtin_convertvector(x, vf); }
 
+#ifdef __AVX__  // GCC often takes a comparison and a blend for these
+template <> inline vf greater_or_second(vf a, vf b) {
+  asm("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+}
+template <> inline vf less_or_second(vf a, vf b) {
+  asm("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+}
+#endif
+
 // The 64-bit products of the even words. GCC does not find this instruction by itself.
 INLINE vwide even_products(vwide a, vwide b) {
 #ifdef __AVX2__
@@ -64,6 +75,8 @@ INLINE bool anywhere(vb mask) {
   _Pragma("omp simd reduction(| : any)") EACH_LANE any |= mask[lane];
   return any;
 }
+
+#include "wide.h"
 
 template <int n> INLINE auto words_at(const si* at) {
   typename Words<n>::type words;
@@ -112,6 +125,9 @@ template <int stride, int width> INLINE Row<width> load_row(const si* at, vi ind
   }
   return row;
 }
+
+// Inlined, a few dozen of these take GCC ten seconds.
+template <int stride> OUTLINE vi load_scattered(const si* at, vi index) { return load_row<stride, 4>(at, index).word[0]; }
 
 // A lane that is masked off writes to the spare words after its table, which saves a branch.
 template <int spare, class Mask> INLINE vi unless_masked(vi index, Mask mask) { return choose(mask, index, spread(spare)); }

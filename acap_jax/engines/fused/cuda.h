@@ -13,6 +13,11 @@ typedef sb vb;
 #define LANEWISE(Result, function, ...) function(__VA_ARGS__)
 template <class T> INLINE T spread(T x) { return x; }
 
+INLINE sf power(sf x, sf y) { return powf(x, y); }
+INLINE sf log_gamma(sf x) { return lgammaf(x); }
+INLINE sf sine(sf x) { return sinf(x); }
+INLINE sf cosine(sf x) { return cosf(x); }
+
 template <int stride> INLINE si load(const si* at, si index) { return at[stride ? index * LANES : index]; }
 
 template <int stride, int spare> INLINE void store(si* at, si index, bool mask, si value) {

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
+from jax import lax
+from jax.extend.core import jaxpr_as_fun
 
-from acap_jax.core.randomness import KEY_WORDS
 from acap_jax.engines.fused import tensors
-from acap_jax.engines.fused.code import Buffer, Code, Node
+from acap_jax.engines.fused.code import Buffer, Code, Node, Unsupported
 from acap_jax.engines.fused.lowering import Frame, Value, write_back
-from acap_jax.engines.fused.scalars import DTYPES
-from acap_jax.engines.fused.steps import flatten, is_key
+from acap_jax.engines.fused.steps import is_key
 from acap_jax.engines.fused.tensors import Memory, Scalars, Tensor
 
 IN_VARIABLES = tensors.SELECTED
@@ -76,38 +76,76 @@ def while_loop(
     cond_nconsts: int,
     body_nconsts: int,
 ) -> list[Value]:
+    if cond_jaxpr.out_avals[0].shape:
+        loops = partial(_many_loops, cond_jaxpr, body_jaxpr, cond_nconsts, body_nconsts)
+        return frame.call(frame.traced(loops), operands, frame.spare(operands))
     constants = _small_ones_read(operands[: cond_nconsts + body_nconsts])
     carry = Carry.of(frame, operands[len(constants) :], constants)
     with frame.code.loop():
         values = carry.read()
-        (going,) = frame.call(flatten(cond_jaxpr), constants[:cond_nconsts] + values)
+        (going,) = frame.call(cond_jaxpr, constants[:cond_nconsts] + values)
         frame.code.leave_unless(going := going.at(()))
-        carry.write(
-            frame.call(flatten(body_jaxpr), constants[cond_nconsts:] + values, carry.buffers), going
-        )
+        carry.write(frame.call(body_jaxpr, constants[cond_nconsts:] + values, carry.buffers), going)
     return carry.read()
 
 
+def _many_loops(condition: Any, body: Any, tested: int, used: int, *operands: Any) -> Any:
+    """`vmap` leaves a condition for each element. Those that have ended wait for the last."""
+
+    def with_condition(values: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        return jaxpr_as_fun(condition)(*operands[:tested], *values)[0], values
+
+    def advance(carry: tuple[Any, Sequence[Any]]) -> tuple[Any, Sequence[Any]]:
+        going, values = carry
+
+        def where_going(new: Any, old: Any) -> Any:
+            return lax.select(lax.broadcast_in_dim(going, old.shape, range(going.ndim)), new, old)
+
+        advanced = jaxpr_as_fun(body)(*operands[tested:][:used], *values)
+        return with_condition(tuple(map(where_going, advanced, values)))
+
+    start = with_condition(operands[tested + used :])
+    return lax.while_loop(lambda carry: carry[0].any(), advance, start)[1]
+
+
 def scan(
-    frame: Frame, *operands: Value, jaxpr: Any, length: int, reverse: bool, **_: Any
+    frame: Frame,
+    *operands: Value,
+    jaxpr: Any,
+    length: int,
+    reverse: bool,
+    unroll: int,
+    **counts: Any,
 ) -> list[Value]:
-    code, body, step = frame.code, flatten(jaxpr), frame.step
+    code, step = frame.code, frame.step
     # Only what is scanned or stacked has an extra axis. The params that say so vary by version.
+    if unknown := counts.keys() - {"num_consts", "num_carry", "ft_in", "ft_out"}:
+        raise Unsupported(f"with the parameter {min(unknown)}")
     unscanned, carried = (
-        sum(outer.aval.ndim == inner.aval.ndim for outer, inner in zip(*names, strict=True))
-        for names in ((step.inputs, body.inputs), (step.outputs, body.outputs))
+        sum(outer.aval.ndim == inner.ndim for outer, inner in zip(*sides, strict=True))
+        for sides in ((step.inputs, jaxpr.in_avals), (step.outputs, jaxpr.out_avals))
     )
     constant_count = unscanned - carried
     constants = _small_ones_read(operands[:constant_count])
     rows = list(operands[unscanned:])
-    carry = Carry.of(frame, operands[constant_count:][:carried], [constants, rows])
+    first = list(operands[constant_count:unscanned])
+
+    def inputs(values: list[Value], position: int | Node) -> list[Value]:
+        row = jax.tree.map(lambda x: tensors.viewed(x, x.shape[1:], lambda i: (position, *i)), rows)
+        return constants + values + _small_ones_read(row)
+
+    is_small = all(x.is_small for x in jax.tree.leaves(first)) and 0 < length <= code.unrolled
+    if is_small and not 0 < unroll < length and carried == len(step.outputs):
+        for number in range(length)[:: -1 if reverse else 1]:
+            first = frame.inline(jaxpr, inputs(first, number))
+        return first
+    carry = Carry.of(frame, first, [constants, rows])
     stacks = [_unfilled(code, name.aval) for name in step.outputs[carried:]]
     if length == 0:
         return carry.read() + stacks
     with code.counting(length) as count:
         position = code.apply("sub", length - 1, count) if reverse else count
-        row = jax.tree.map(lambda x: tensors.viewed(x, x.shape[1:], lambda i: (position, *i)), rows)
-        results = frame.call(body, constants + carry.read() + _small_ones_read(row), carry.buffers)
+        results = frame.call(jaxpr, inputs(carry.read(), position), carry.buffers)
 
         def append(stack: Memory, result: Tensor) -> None:
             unroll = isinstance(result, Scalars)
@@ -120,25 +158,20 @@ def scan(
     return carry.read() + stacks
 
 
-def cond(
-    frame: Frame, selector: Tensor, *operands: Value, branches: Sequence[Any], **_: Any
-) -> list[Value]:
+def cond(frame: Frame, selector: Tensor, *operands: Value, branches: Sequence[Any]) -> list[Value]:
     code, inputs = frame.code, _small_ones_read(operands)
     chosen = code.apply("min", code.apply("max", selector.at(()), 0), len(branches) - 1)
     if chosen.is_constant:
-        return frame.call(flatten(branches[chosen.detail]), inputs)
-    spare = [x.buffer for x in jax.tree.leaves(inputs) if frame.is_spare(x, [])]
+        return frame.call(branches[chosen.detail], inputs, frame.spare(inputs))
+    spare = frame.spare(inputs)
     leaves, structure = jax.tree.flatten(
         [_unfilled(code, name.aval) for name in frame.step.outputs]
     )
-    places = [
-        x if x.size > IN_VARIABLES else tensors.constant(code, np.zeros(x.shape, DTYPES[x.kind]))
-        for x in leaves
-    ]
+    places = [x if x.size > IN_VARIABLES else _zeros(code, x) for x in leaves]
     carry, lowered = Carry(code, structure, places), []
     for number, branch in enumerate(branches):
         with code.inside(code.opened(taken := code.apply("eq", chosen, number))):
-            lowered.append((code.blocks, taken, frame.call(flatten(branch), inputs, spare)))
+            lowered.append((code.blocks, taken, frame.call(branch, inputs, spare)))
     # A table that some branch updates in place, or passes through, stays where it is.
     for _blocks, _taken, results in lowered:
         for n, result in enumerate(jax.tree.leaves(results)):
@@ -156,10 +189,16 @@ def cond(
     return carry.read()
 
 
+def _zeros(code: Code, like: Tensor) -> Scalars:
+    return Scalars.of(code, like.shape, like.kind, lambda _: code.constant(0, like.kind))
+
+
 def _unfilled(code: Code, aval: Any) -> Value:
     def memory(kind: str) -> Memory:
         return Memory(code, aval.shape, kind, code.allocate(math.prod(aval.shape)))
 
     if is_key(aval):
-        return tuple(memory("u") for _ in range(KEY_WORDS))
+        return tuple(
+            memory("u") for _ in range(jax.eval_shape(jax.random.key_data, aval).shape[-1])
+        )
     return memory(tensors.kind_of(aval.dtype))

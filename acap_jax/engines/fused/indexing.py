@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from jax.lax import GatherScatterMode as Mode
 
 from acap_jax.engines.fused import tensors
 from acap_jax.engines.fused.code import Code, Node, Unsupported
 from acap_jax.engines.fused.lowering import Frame
-from acap_jax.engines.fused.tensors import SELECTED, UNROLLED, Index, Scalars, Tensor, plain
+from acap_jax.engines.fused.tensors import SELECTED, Index, Scalars, Tensor, plain
 
 Target = Callable[[Index], tuple[Index, Node]]
 """From an index of the slices to one of the operand, and whether its whole slice is in range."""
@@ -76,7 +77,6 @@ def gather(
     slice_sizes: Sequence[int],
     mode: Mode,
     fill_value: Any,
-    **_: Any,
 ) -> Tensor:
     code, kind, numbers = frame.code, operand.kind, dimension_numbers
     batch_axes = list(
@@ -96,7 +96,7 @@ def gather(
         position, in_range = target(index)
         if mode != Mode.FILL_OR_DROP:
             return operand.at(position)
-        if not isinstance(fill_value, bool | int | float):
+        if not isinstance(fill_value, bool | int | float | np.number | np.bool_):
             raise Unsupported("with this fill value")
         return code.apply("select", in_range, operand.at(position), code.constant(fill_value, kind))
 
@@ -126,7 +126,7 @@ def scatter(
     dimension_numbers: Any,
     mode: Mode,
     update_jaxpr: Any,
-    **_: Any,
+    update_consts: Any,
 ) -> Tensor:
     if combine is None and update_jaxpr is not None:
         raise Unsupported("with a function")
@@ -137,7 +137,7 @@ def scatter(
     window = (updates.shape[axis] for axis in numbers.update_window_dims)
     single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     sizes = [1 if axis in single else next(window) for axis in range(len(operand.shape))]
-    starts = starts.scalars() if starts.size <= UNROLLED else starts
+    starts = starts.scalars() if starts.is_small else starts
     target = _windows(
         operand,
         starts,
@@ -166,10 +166,11 @@ def _updated(
 ) -> Tensor:
     """Apply the updates one after another, so that all that meet in one place count."""
     code = frame.code
-    updates = updates.scalars() if updates.size <= UNROLLED else updates
-    if isinstance(operand, tensors.Lazy) and operand.size <= UNROLLED:
+    if updates.is_small or (updates.sources & operand.sources and updates.size < operand.size):
+        updates = updates.detached()
+    if isinstance(operand, tensors.Lazy) and operand.is_small:
         operand = operand.scalars()
-    if isinstance(operand, Scalars) and isinstance(updates, Scalars):
+    if isinstance(operand, Scalars) and updates.is_small:
         writes = [
             (*target(index), updates.at(index))
             for index in itertools.product(*map(range, updates.shape))

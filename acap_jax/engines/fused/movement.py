@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -22,12 +21,14 @@ from acap_jax.engines.fused.tensors import (
 
 
 def broadcast_in_dim(
-    frame: Frame, x: Tensor, *, broadcast_dimensions: Sequence[int], **_: Any
+    frame: Frame, x: Tensor, *, shape: Sequence[int], broadcast_dimensions: Sequence[int]
 ) -> Tensor:
-    if math.prod(frame.shape) == x.size:
-        return reshaped(x, frame.shape)
+    if math.prod(shape) > x.size:
+        x = x.reusable()
+    elif list(broadcast_dimensions) == sorted(broadcast_dimensions) and 0 not in shape:
+        return reshaped(x, shape)
     axes = list(zip(broadcast_dimensions, x.shape, strict=True))
-    return viewed(x, frame.shape, lambda index: [index[axis] if n > 1 else 0 for axis, n in axes])
+    return viewed(x, shape, lambda index: [index[axis] if n > 1 else 0 for axis, n in axes])
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
@@ -35,9 +36,7 @@ def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
     return viewed(x, [x.shape[axis] for axis in order], lambda index: [index[n] for n in inverse])
 
 
-def reshape(
-    frame: Frame, x: Tensor, *, dimensions: Sequence[int] | None = None, **_: Any
-) -> Tensor:
+def reshape(frame: Frame, x: Tensor, *, dimensions: Sequence[int] | None) -> Tensor:
     return reshaped(x if dimensions is None else transposed(x, dimensions), frame.shape)
 
 
@@ -89,7 +88,7 @@ def rev(frame: Frame, x: Tensor, *, dimensions: Sequence[int]) -> Tensor:
 def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     return [
-        sliced(x, (*before, int(size), *after), [0] * axis + [int(start)] + [0] * len(after))
+        sliced(x, (*before, size, *after), [0] * axis + [start] + [0] * len(after))
         for size, start in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False)
     ]
 
@@ -105,6 +104,7 @@ def stack(pieces: Sequence[Tensor], axis: int) -> Tensor:
 
 def concatenate(pieces: Sequence[Tensor], axis: int) -> Tensor:
     code, first = pieces[0].code, pieces[0]
+    pieces = [x.reusable() for x in pieces] if len(pieces) > 1 else pieces
     starts = list(itertools.accumulate((x.shape[axis] for x in pieces), initial=0))
     placed = [(x, start) for x, start in zip(pieces, starts, strict=False) if x.shape[axis]]
 
@@ -131,8 +131,8 @@ def concatenate(pieces: Sequence[Tensor], axis: int) -> Tensor:
     return computed(code, shape, first.kind, element, pieces)
 
 
-def tile(frame: Frame, x: Tensor, **_: Any) -> Tensor:
-    apply = frame.code.apply
+def tile(frame: Frame, x: Tensor, *, reps: Sequence[int]) -> Tensor:
+    apply, x = frame.code.apply, x.reusable()
     return viewed(
         x, frame.shape, lambda i: [apply("index_rem", *p) for p in zip(i, x.shape, strict=True)]
     )
@@ -161,11 +161,11 @@ def pad(
     return computed(code, frame.shape, x.kind, element, [x, filler])
 
 
-def iota(frame: Frame, *, dimension: int, **_: Any) -> Tensor:
+def iota(frame: Frame, *, shape: Sequence[int], dimension: int) -> Tensor:
     code, kind = frame.code, frame.kind
     return computed(
         code,
-        frame.shape,
+        shape,
         kind,
         lambda i: code.convert(code.apply("add", i[dimension], 0), kind),
         [],

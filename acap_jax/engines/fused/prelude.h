@@ -19,6 +19,18 @@ template <class T> INLINE T choose(sb mask, T yes, T no) { return mask ? yes : n
 #define NOT_A_NUMBER bits<sf>(0x7fc00000u)
 #define UNBOUNDED bits<sf>(0x7f800000u)
 
+template <class F> INLINE F greater_or_second(F a, F b) { return a > b ? a : b; }
+template <class F> INLINE F less_or_second(F a, F b) { return a < b ? a : b; }
+
+// NaN wins, and -0 is below 0. The two orders of comparing differ in just those cases.
+template <class U, class F> INLINE F minimum(F a, F b) {
+  return bits<F>(bits<U>(less_or_second(a, b)) | bits<U>(less_or_second(b, a)));
+}
+template <class U, class F> INLINE F maximum(F a, F b) {
+  U one = bits<U>(greater_or_second(a, b)), other = bits<U>(greater_or_second(b, a));
+  return bits<F>((one & other) | ((one | other) & 0x7fffffffu));
+}
+
 // Dividing by zero gives all ones, and leaves the numerator over.
 INLINE si quotient(si a, si b) { return b == 0 ? -1 : b == -1 ? (si)-(su)a : a / b; }
 INLINE su quotient(su a, su b) { return b == 0 ? ~0u : a / b; }
@@ -74,6 +86,13 @@ INLINE sf logarithm(sf x) {
 
 INLINE sf logistic(sf x) { return 1 / (1 + exponential(-x)); }
 
+// Near 0, where the ratio would lose its digits, Lambert's continued fraction takes over.
+INLINE sf hyperbolic_tangent(sf x) {
+  sf q = x * x, near = x - x * q * (315 + 14 * q) / (945 + q * (420 + 15 * q));
+  sf far = copysignf(1 - 2 / (exponential(2 * fabsf(x)) + 1), x);
+  return x == 0 ? x : q < 0.5f ? near : far;
+}
+
 // The ratio undoes the rounding of 1 + x.
 INLINE sf log_one_plus(sf x) {
   sf sum = 1 + x, result = logarithm(sum) * (x / (sum - 1));
@@ -81,12 +100,13 @@ INLINE sf log_one_plus(sf x) {
 }
 
 // The single-precision approximation of Giles, "Approximating the erfinv function", as in XLA.
-INLINE sf inverse_erf(sf x) {
+// It is given w = -ln(1 - x^2): with the logarithm inside it, GCC would make no vector code.
+INLINE sf inverse_erf(sf x, sf w) {
   constexpr sf centre[] = {2.81022636e-08f, 3.43273939e-07f, -3.5233877e-06f, -4.39150654e-06f,
       0.00021858087f, -0.00125372503f, -0.00417768164f, 0.246640727f, 1.50140941f};
   constexpr sf tails[] = {-0.000200214257f, 0.000100950558f, 0.00134934322f, -0.00367342844f,
       0.00573950773f, -0.0076224613f, 0.00943887047f, 1.00167406f, 2.83297682f};
-  sf w = -log_one_plus(-x * x), root = sqrtf(w), y = w < 5 ? w - 2.5f : root - 3, sum = 0;
-  UNROLL for (int n = 0; n < 9; n++) sum = sum * y + (w < 5 ? centre[n] : tails[n]);
-  return x * (fabsf(x) == 1 ? UNBOUNDED : sum);
+  sf y = w - 2.5f, z = sqrtf(w) - 3, near = 0, far = 0;
+  UNROLL for (int n = 0; n < 9; n++) near = near * y + centre[n], far = far * z + tails[n];
+  return x * (fabsf(x) == 1 ? UNBOUNDED : w < 5 ? near : far);
 }

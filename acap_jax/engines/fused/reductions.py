@@ -12,10 +12,17 @@ from acap_jax.engines.fused.code import Code, Node
 from acap_jax.engines.fused.lowering import Frame
 from acap_jax.engines.fused.movement import transposed
 from acap_jax.engines.fused.scalars import DTYPES
-from acap_jax.engines.fused.tensors import UNROLLED, Index, Lazy, Memory, Scalars, Tensor
+from acap_jax.engines.fused.tensors import Index, Memory, Scalars, Tensor
+from acap_jax.engines.fused.unrolling import ALWAYS_UNROLLED
 
 ACCUMULATORS = 64
 """Up to this many results are built side by side, in one loop over what is reduced."""
+TILE = 32
+"""Among more results, those of the last axes are built side by side, up to this many."""
+PLAIN_SUM, PLAIN_PRODUCT = 256, 1024
+"""Longer sums of floats carry their rounding error along, or they would drift."""
+REREAD = 8
+"""An operand that a product reads this often is first copied to where reading is quickest."""
 
 
 def neutral(code: Code, op: str, kind: str) -> Node:
@@ -37,31 +44,34 @@ def _reduced(
     step: Callable[[Index, Index, list[Node]], list[Node]],
 ) -> Tensor:
     """For each index of the result, carry `start` over the extent, and keep its first value."""
-    code, shape, width = frame.code, frame.shape, len(start)
+    code, shape, width, kind = frame.code, frame.shape, len(start), start[0].kind
+
+    def side_by_side(outer: Index, unrolled: int) -> Scalars:
+        tile = shape[len(outer) :]
+        indices = [(*outer, *index) for index in itertools.product(*map(range, tile))]
+
+        def all_steps(inner: Index, values: list[Node]) -> list[Node]:
+            sofar = (values[n : n + width] for n in range(0, len(values), width))
+            return [x for i, own in zip(indices, sofar, strict=True) for x in step(i, inner, own)]
+
+        results = tensors.fold(
+            code, extent, all_steps, start * len(indices), unrolled // max(1, len(indices))
+        )
+        return Scalars(code, np.array(results[::width], object).reshape(tile), kind)
+
     size = math.prod(shape)
-    if size > ACCUMULATORS and size * math.prod(extent) > UNROLLED:
+    if size <= min(ACCUMULATORS, code.unrolled) or size * math.prod(extent) <= code.unrolled:
+        return side_by_side((), code.unrolled)
+    looped = next(n for n in range(len(shape) + 1) if math.prod(shape[n:]) <= TILE)
+    result = Memory(code, shape, kind, code.allocate(size))
 
-        def element(index: Index) -> Node:
-            return tensors.fold(
-                code,
-                extent,
-                lambda inner, v: step(index, inner, v),
-                start,
-                tensors.UNROLLED_IN_LOOP,
-            )[0]
+    def put_tile(outer: Index, nothing: list[Node]) -> list[Node]:
+        for index, node in np.ndenumerate(side_by_side(outer, ALWAYS_UNROLLED).nodes):
+            result.put((*outer, *index), node)
+        return nothing
 
-        return Lazy(code, shape, start[0].kind, element, []).copied()
-    indices = list(itertools.product(*map(range, shape)))
-
-    def all_steps(inner: Index, values: list[Node]) -> list[Node]:
-        return [
-            v
-            for n, i in enumerate(indices)
-            for v in step(i, inner, values[n * width : (n + 1) * width])
-        ]
-
-    results = tensors.fold(code, extent, all_steps, start * size, UNROLLED // max(1, size))
-    return Scalars(code, np.array(results[::width], object).reshape(shape), start[0].kind)
+    tensors.fold(code, shape[:looped], put_tile, [], 1)
+    return result
 
 
 def _last(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -69,20 +79,31 @@ def _last(x: Tensor, axes: Sequence[int]) -> Tensor:
     return x if order == sorted(order) else transposed(x, order)
 
 
-def _combine(code: Code, op: str, start: Node, total: Node, value: Node) -> Node:
-    return value if total is start else code.apply(op, total, value)
+def _accumulator(
+    code: Code, op: str, kind: str, is_long: bool
+) -> tuple[list[Node], Callable[[list[Node], Node], list[Node]]]:
+    """What to carry, with the total first, and how to take in one more value."""
+    start, apply = neutral(code, op, kind), code.apply
+    if (op, kind) != ("add", "f") or not is_long:
+        return [start], lambda sofar, x: [x if sofar[0] is start else apply(op, sofar[0], x)]
+
+    def kahan(sofar: list[Node], x: Node) -> list[Node]:
+        total = apply("add", sofar[0], addition := apply("add", x, sofar[1]))
+        lost = apply("sub", addition, apply("sub", total, sofar[0]))
+        return [total, apply("select", apply("is_finite", total), lost, 0)]
+
+    return [start, start], kahan
 
 
-def reduce(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int], **_: Any) -> Tensor:
-    code, rows, start = frame.code, _last(x, axes), neutral(frame.code, op, x.kind)
+def reduce(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int]) -> Tensor:
+    rows, extent = _last(x, axes), [x.shape[axis] for axis in axes]
+    start, take = _accumulator(frame.code, op, x.kind, math.prod(extent) > PLAIN_SUM)
+    return _reduced(
+        frame, extent, start, lambda index, inner, sofar: take(sofar, rows.at((*index, *inner)))
+    )
 
-    def step(index: Index, inner: Index, values: list[Node]) -> list[Node]:
-        return [_combine(code, op, start, values[0], rows.at((*index, *inner)))]
 
-    return _reduced(frame, [x.shape[axis] for axis in axes], [start], step)
-
-
-def arg_extreme(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int], **_: Any) -> Tensor:
+def arg_extreme(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int]) -> Tensor:
     """The first extreme, where NaN beats all numbers."""
     code, apply, rows, kind = frame.code, frame.code.apply, _last(x, axes), frame.kind
     compared = "i" if x.kind == "b" else x.kind
@@ -100,31 +121,34 @@ def arg_extreme(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int], **_: A
     )
 
 
-def dot_general(
-    frame: Frame, left: Tensor, right: Tensor, *, dimension_numbers: Any, **_: Any
-) -> Tensor:
+def dot_general(frame: Frame, left: Tensor, right: Tensor, *, dimension_numbers: Any) -> Tensor:
     code, kind, (summed, batch) = frame.code, frame.kind, dimension_numbers
     sides = []
     for x, own_summed, own_batch in zip((left, right), summed, batch, strict=True):
         free = [axis for axis in range(len(x.shape)) if axis not in (*own_summed, *own_batch)]
-        sides.append(transposed(x, [*own_batch, *free, *own_summed]))
+        reads = math.prod(frame.shape) // max(1, math.prod(x.shape[n] for n in (*own_batch, *free)))
+        side = transposed(x, [*own_batch, *free, *own_summed])
+        if reads >= REREAD and not all(buffer.shared for buffer in x.sources):
+            side = side.detached()
+        sides.append(side.reusable() if reads > 1 else side)
     shared, left_rank = len(batch[0]), len(left.shape) - len(summed[0])
-    start = neutral(code, "add", kind)
+    extent = [left.shape[axis] for axis in summed[0]]
+    times, plus = ("and", "or") if kind == "b" else ("mul", "add")
+    start, take = _accumulator(code, plus, kind, math.prod(extent) > PLAIN_PRODUCT)
 
     def step(index: Index, inner: Index, values: list[Node]) -> list[Node]:
         factors = (
             sides[0].at((*index[:left_rank], *inner)),
             sides[1].at((*index[:shared], *index[left_rank:], *inner)),
         )
-        product = code.apply("mul", *(code.convert(factor, kind) for factor in factors))
-        return [_combine(code, "add", start, values[0], product)]
+        return take(values, code.apply(times, *(code.convert(x, kind) for x in factors)))
 
-    return _reduced(frame, [left.shape[axis] for axis in summed[0]], [start], step)
+    return _reduced(frame, extent, start, step)
 
 
 def cumulative(op: str, frame: Frame, x: Tensor, *, axis: int, reverse: bool) -> Tensor:
-    code, length, start = frame.code, x.shape[axis], neutral(frame.code, op, x.kind)
-    is_small = x.size <= UNROLLED
+    code, length, is_small = frame.code, x.shape[axis], x.is_small
+    start, take = _accumulator(code, op, x.kind, length > PLAIN_SUM)
     nodes, memory = (
         np.empty(x.shape if is_small else (), object),
         Memory(code, x.shape, x.kind, code.allocate(x.size)),
@@ -138,11 +162,11 @@ def cumulative(op: str, frame: Frame, x: Tensor, *, axis: int, reverse: bool) ->
                 tensors.plain(code.apply("sub", length - 1, inner[0])) if reverse else inner[0]
             )
             index = (*outer[:axis], position, *outer[axis:])
-            total = _combine(code, op, start, values[0], x.at(index))
-            put(index, total)
-            return [total]
+            values = take(values, x.at(index))
+            put(index, values[0])
+            return values
 
-        tensors.fold(code, [length], step, [start], UNROLLED if is_small else 1)
+        tensors.fold(code, [length], step, start, length if is_small else 1)
 
     tensors.each(code, x.shape[:axis] + x.shape[axis + 1 :], row, unroll=is_small)
     return Scalars(code, nodes, x.kind) if is_small else memory

@@ -1,52 +1,62 @@
 """The table of primitive rules. A rule takes the frame, the operands and the primitive's params."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from acap_jax.core import randomness
-from acap_jax.engines.fused import flow, indexing, movement, reductions
+from acap_jax.engines.fused import draws, flow, indexing, linear, movement, reductions, sorting
 from acap_jax.engines.fused.code import Code, Node, Unsupported
-from acap_jax.engines.fused.lowering import Frame, Value
-from acap_jax.engines.fused.scalars import OPERATIONS
-from acap_jax.engines.fused.steps import Routine, flatten
-from acap_jax.engines.fused.tensors import Index, Tensor, computed
-
-Rule = Callable[..., Any]
+from acap_jax.engines.fused.lowering import Frame, Rule, Value, in_jax
+from acap_jax.engines.fused.scalars import ALL, DTYPES, OPERATIONS
+from acap_jax.engines.fused.tensors import Index, Tensor, computed, constant, viewed
 
 
 def elementwise(scalar: Callable[..., Node]) -> Rule:
     """The rule for `scalar(code, kind of the result, *operands, **params)`."""
 
     def rule(frame: Frame, *operands: Tensor, **params: Any) -> Tensor:
-        code, kind = frame.code, frame.kind
+        code, kind, size = frame.code, frame.kind, math.prod(frame.shape)
+        operands = tuple(x.reusable() if x.size < size else x for x in operands)
 
         def element(index: Index) -> Node:
             nodes = (
                 x.at([0 if n == 1 else i for i, n in zip(index, x.shape, strict=False)])
                 for x in operands
             )
-            if (node := scalar(code, kind, *nodes, **params)).kind != kind:
-                raise Unsupported("on mixed types")
-            return node
+            return scalar(code, kind, *nodes, **params)
 
-        tensor = computed(code, frame.shape, kind, element, operands)
-        if tensor.size:  # a lazy array must fail here, where its line is known
-            with code.inside(code.opened()):
-                tensor.at([0] * len(tensor.shape))
-        return tensor
+        # One element is tried now, since a lazy array must fail here, where its line is known.
+        with code.inside(code.opened()):
+            examples = [code.emit("example", x.kind) for x in operands]
+            if scalar(code, kind, *examples, **params).kind != kind:
+                raise Unsupported("on mixed types")
+            work = sum(ALL[node.op].work for node in code.block.nodes[len(operands) :])
+        return computed(code, frame.shape, kind, element, operands, work)
 
     return rule
 
 
-def _operation(op: str, code: Code, kind: str, *operands: Node, **_: Any) -> Node:
+def _operation(op: str, code: Code, kind: str, *operands: Node) -> Node:
     if op == "pow":
         operands = tuple(code.convert(operand, kind) for operand in operands)
     return code.apply(op, *operands)
+
+
+def _erf_inv(code: Code, kind: str, x: Node) -> Node:
+    log = code.apply("log1p", code.apply("mul", code.apply("neg", x), x))
+    return code.apply("erf_inv_given_log", x, code.apply("neg", log))
+
+
+def _mul_by_mask(code: Code, kind: str, x: Node, mask: Node) -> Node:
+    if mask.is_constant:  # which `scan` would broadcast over its replicas
+        return code.apply("mul", x, code.convert(mask, kind))
+    return code.apply("select", mask, x, code.constant(0, kind))
 
 
 def _in_total_order(op: str, code: Code, kind: str, *operands: Node) -> Node:
@@ -84,54 +94,53 @@ def _round(code: Code, kind: str, x: Node, *, rounding_method: Any) -> Node:
     return code.apply("round_even" if to_even else "round_away", x)
 
 
-def _wrap_key(frame: Frame, words: Tensor, *, impl: Any) -> Value:
-    if impl.name != randomness.NAME:
-        raise Unsupported("on a key other than the slot's")
-    return tuple(movement.unstack(words, len(words.shape) - 1))
-
-
-def _unwrap_key(frame: Frame, key: Value) -> Tensor:
-    return movement.stack(key, len(key[0].shape))
-
-
-@functools.cache
-def _traced(
-    function: Callable[..., Any], static: tuple[Any, ...], *shapes: tuple[int, ...]
-) -> Routine:
-    """The generator's own function, over arrays of keys."""
-
-    def over_keys(words: Any, *data: Any) -> Any:
-        signature = f"(w){',()' * len(data)}->({','.join(f'n{n}' for n in range(rank))})"
-        return jax.numpy.vectorize(lambda *args: function(*args, *static), signature=signature)(
-            words, *data
-        )
-
-    avals = [jax.ShapeDtypeStruct(shape, np.uint32) for shape in shapes]
-    one = [
-        jax.ShapeDtypeStruct(shape, np.uint32)
-        for shape in [(randomness.KEY_WORDS,), ()][: len(shapes)]
-    ]
-    rank = jax.eval_shape(lambda *args: function(*args, *static), *one).ndim
-    return flatten(jax.make_jaxpr(over_keys)(*avals))
-
-
-def _generator(
-    function: Callable[..., Any], frame: Frame, key: Value, *data: Tensor, **params: Any
-) -> Value:
-    operands = [_unwrap_key(frame, key), *data]
-    static = tuple(params[name] for name in ("bit_width", "shape") if name in params)
-    (words,) = frame.call(_traced(function, static, *(x.shape for x in operands)), operands)
-    return words if "bit_width" in params else tuple(movement.unstack(words, len(words.shape) - 1))
-
-
-def _unchanged(frame: Frame, *operands: Value, **_: Any) -> list[Value]:
+def _unchanged(frame: Frame, *operands: Value) -> list[Value]:
     return list(operands)
 
+
+def _platform_index(frame: Frame, *, platforms: Sequence[Sequence[str] | None]) -> Tensor:
+    """The branch for a CPU, on every target, so that all kernels agree."""
+    suited = (n for n, names in enumerate(platforms) if names is None or "cpu" in names)
+    return constant(frame.code, np.int32(next(suited)))
+
+
+def _polynomial(code: Code, kind: str, x: Node, *coefficients: Node, unroll: Any = None) -> Node:
+    return functools.reduce(
+        lambda total, c: code.apply("add", code.apply("mul", total, x), c), reversed(coefficients)
+    )
+
+
+def _log2(x: jax.Array) -> jax.Array:
+    """Exact for powers of 2."""
+    fraction, exponent = jnp.frexp(x)
+    is_low = fraction < 0.5**0.5
+    return exponent - is_low + jnp.log(jnp.where(is_low, 2 * fraction, fraction)) / math.log(2)
+
+
+def _sinpi(x: jax.Array) -> jax.Array:
+    whole = jnp.round(x)
+    return jnp.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2))
+
+
+# What JAX 0.10 spells out, and later versions have primitives for.
+AFTER_JAX_0_10: dict[str, Rule] = {
+    "empty": lambda frame, shape: viewed(
+        constant(frame.code, DTYPES[frame.kind](0)), shape, lambda _: ()
+    ),
+    "fmuladd": in_jax(lambda a, b, c: a * b + c),
+    "log2": in_jax(_log2),
+    "one_minus_square": in_jax(lambda x: (1 + x) * (1 - x)),
+    "polynomial": elementwise(_polynomial),
+    "random_poisson": in_jax(draws.poisson),
+    "sinpi": in_jax(_sinpi),
+}
 
 RULES: dict[str, Rule] = {
     **{op: elementwise(partial(_operation, op)) for op in OPERATIONS},
     **{f"{op}_to": elementwise(partial(_in_total_order, op)) for op in ("lt", "le")},
     "add_any": elementwise(partial(_operation, "add")),
+    "mul_by_mask": elementwise(_mul_by_mask),
+    "erf_inv": elementwise(_erf_inv),
     "select_n": elementwise(_select_n),
     "clamp": elementwise(
         lambda code, _, low, x, high: code.apply("min", code.apply("max", x, low), high)
@@ -139,14 +148,14 @@ RULES: dict[str, Rule] = {
     "integer_pow": elementwise(_integer_pow),
     "square": elementwise(partial(_integer_pow, y=2)),
     "round": elementwise(_round),
-    "convert_element_type": elementwise(lambda code, kind, x, **_: code.convert(x, kind)),
-    "bitcast_convert_type": elementwise(lambda code, kind, x, **_: code.apply(f"bits_{kind}", x)),
+    "convert_element_type": elementwise(lambda code, kind, x: code.convert(x, kind)),
+    "bitcast_convert_type": elementwise(lambda code, kind, x: code.apply(f"bits_{kind}", x)),
     **dict.fromkeys(["copy", "stop_gradient", "optimization_barrier", "random_clone"], _unchanged),
     "broadcast_in_dim": movement.broadcast_in_dim,
     "reshape": movement.reshape,
-    "squeeze": lambda frame, x, **_: movement.reshaped(x, frame.shape),
+    "squeeze": lambda frame, x, dimensions: movement.reshaped(x, frame.shape),
     "transpose": lambda _, x, permutation: movement.transposed(x, permutation),
-    "slice": lambda frame, x, start_indices, strides, **_: movement.sliced(
+    "slice": lambda frame, x, start_indices, limit_indices, strides: movement.sliced(
         x, frame.shape, start_indices, strides
     ),
     "rev": movement.rev,
@@ -175,9 +184,21 @@ RULES: dict[str, Rule] = {
     "cond": flow.cond,
     "while": flow.while_loop,
     "scan": flow.scan,
-    "random_wrap": _wrap_key,
-    "random_unwrap": _unwrap_key,
-    "random_bits": partial(_generator, randomness.random_bits),
-    "random_split": partial(_generator, randomness.split),
-    "random_fold_in": partial(_generator, randomness.fold_in),
+    "platform_index": _platform_index,
+    "sort": in_jax(sorting.sort),
+    "top_k": in_jax(sorting.top_k),
+    "cholesky": in_jax(linear.cholesky),
+    "lu": in_jax(linear.lu),
+    "triangular_solve": in_jax(linear.triangular_solve),
+    "custom_linear_solve": linear.custom_linear_solve,
+    "random_wrap": lambda _, words, impl: tuple(movement.unstack(words, len(words.shape) - 1)),
+    "random_unwrap": lambda _, key: movement.stack(key, len(key[0].shape)),
+    "random_seed": in_jax(draws.seed),
+    "random_bits": in_jax(draws.bits),
+    "random_split": in_jax(draws.split),
+    "random_fold_in": in_jax(draws.fold_in),
+    "random_gamma": in_jax(draws.gamma),
+    "threefry2x32": in_jax(draws.threefry),
+    "iota_2x32_shape": in_jax(draws.counters),
+    **AFTER_JAX_0_10,
 }

@@ -21,9 +21,15 @@ class Operation(NamedTuple):
     """Its value on constants, for the operations that make up indices and masks."""
     kind: str | None = None
     """Of the result, if it is not that of the last operand."""
+    work: int = 1
+    """Roughly its time, in additions."""
 
     def template(self, kind: str) -> str | None:
         return next((text for kinds, text in self.templates.items() if kind in kinds), None)
+
+
+def _function(template: str) -> Operation:
+    return Operation({"f": template}, work=10)
 
 
 def _wrapping(symbol: str, fold: Callable[..., Any]) -> Operation:
@@ -32,14 +38,24 @@ def _wrapping(symbol: str, fold: Callable[..., Any]) -> Operation:
     return Operation({"fu": f"{{0}} {symbol} {{1}}", "i": signed}, fold)
 
 
-def _comparison(symbol: str, fold: Callable[..., Any], kinds: str = "fiu") -> Operation:
-    return Operation({kinds: f"mask_of({{0}} {symbol} {{1}})"}, fold, "b")
+def _comparison(symbol: str, fold: Callable[..., Any]) -> Operation:
+    # True is all ones in a vector, which would compare as -1.
+    truths = f"mask_of(({{0}} & 1) {symbol} ({{1}} & 1))"
+    return Operation({"fiu": f"mask_of({{0}} {symbol} {{1}})", "b": truths}, fold, "b")
 
 
-def _extreme(symbol: str, logical: str, fold: Callable[..., Any]) -> Operation:
-    plain = f"{{0}} {symbol} {{1}} ? {{0}} : {{1}}"
-    nan_wins = f"choose(mask_of({{0}} != {{0}}), {{0}}, {plain})"
-    return Operation({"iu": plain, "f": nan_wins, "b": f"{{0}} {logical} {{1}}"}, fold)
+def _extreme(name: str, symbol: str, logical: str, fold: Callable[..., Any]) -> Operation:
+    def with_signed_zeros(a: Any, b: Any) -> Any:
+        return (
+            fold(a, b) if a != b else a if fold(*np.copysign(1, [a, b])) == np.copysign(1, a) else b
+        )
+
+    templates = {
+        "iu": f"{{0}} {symbol} {{1}} ? {{0}} : {{1}}",
+        "f": f"{name}<{{U}}>({{0}}, {{1}})",
+        "b": f"{{0}} {logical} {{1}}",
+    }
+    return Operation(templates, with_signed_zeros)
 
 
 def _shift(symbol: str) -> Operation:
@@ -48,8 +64,8 @@ def _shift(symbol: str) -> Operation:
 
 
 LIBRARY_FUNCTIONS = (
-    "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp2 expm1 floor lgamma "
-    "nextafter pow sin sinh sqrt tan tanh"
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil cosh erf erfc exp2 expm1 floor nextafter "
+    "sinh sqrt tan"
 )
 
 OPERATIONS: dict[str, Operation] = {
@@ -57,17 +73,17 @@ OPERATIONS: dict[str, Operation] = {
     "sub": _wrapping("-", operator.sub),
     "mul": _wrapping("*", operator.mul),
     "neg": Operation({"fu": "-{0}", "i": "({I})-({U}){0}"}, operator.neg),
-    "div": Operation({"f": "{0} / {1}", "iu": "quotient"}),
+    "div": Operation({"f": "{0} / {1}", "iu": "quotient"}, work=5),
     "rem": Operation({"f": "fmodf", "iu": "leftover"}),
     "mulhi": Operation({"i": "high_word", "u": "high_word({0}, {1})"}),
     "abs": Operation(
         {"f": "bits<{T}>(bits<{U}>({0}) & 0x7fffffff)", "i": "{0} < 0 ? ({I})-({U}){0} : {0}"}, abs
     ),
     "sign": Operation({"fiu": "sign"}, np.sign),
-    "max": _extreme(">", "|", np.maximum),
-    "min": _extreme("<", "&", np.minimum),
-    "eq": _comparison("==", operator.eq, "fiub"),
-    "ne": _comparison("!=", operator.ne, "fiub"),
+    "max": _extreme("maximum", ">", "|", np.maximum),
+    "min": _extreme("minimum", "<", "&", np.minimum),
+    "eq": _comparison("==", operator.eq),
+    "ne": _comparison("!=", operator.ne),
     "lt": _comparison("<", operator.lt),
     "le": _comparison("<=", operator.le),
     "gt": _comparison(">", operator.gt),
@@ -84,18 +100,26 @@ OPERATIONS: dict[str, Operation] = {
     "population_count": Operation({"iu": "set_bits"}),
     "clz": Operation({"iu": "leading_zeros"}),
     "is_finite": Operation({"f": "mask_of({0} - {0} == 0)"}, kind="b"),
-    "exp": Operation({"f": "exponential"}),
-    "log": Operation({"f": "logarithm"}),
-    "log1p": Operation({"f": "log_one_plus"}),
-    "logistic": Operation({"f": "logistic"}),
-    "rsqrt": Operation({"f": "inverse_root"}),
-    "erf_inv": Operation({"f": "inverse_erf"}),
-    **{name: Operation({"f": f"{name}f"}) for name in LIBRARY_FUNCTIONS.split()},
+    "exp": _function("exponential"),
+    "log": _function("logarithm"),
+    "log1p": _function("log_one_plus"),
+    "logistic": _function("logistic"),
+    "tanh": _function("hyperbolic_tangent"),
+    "rsqrt": _function("inverse_root"),
+    "pow": _function("power({0}, {1})"),
+    "lgamma": _function("log_gamma({0})"),
+    "sin": _function("sine({0})"),
+    "cos": _function("cosine({0})"),
+    **{name: _function(f"{name}f") for name in LIBRARY_FUNCTIONS.split()},
 }
 
 # These have no primitive of the same name: rules are made of them.
 HELPERS: dict[str, Operation] = {
     "select": Operation({"fiub": "choose({0}, {1}, {2})"}),
+    # Against a constant other than 0 or NaN, one comparison gets every case right.
+    "max_with_bound": Operation({"f": "greater_or_second({1}, {0})"}),
+    "min_with_bound": Operation({"f": "less_or_second({1}, {0})"}),
+    "erf_inv_given_log": _function("inverse_erf"),
     "round_away": Operation({"f": "roundf"}),
     "round_even": Operation({"f": "rintf"}),
     "index_div": Operation({"i": "{0} / {1}"}, operator.floordiv),

@@ -4,16 +4,17 @@ A value that is equal in all lanes, such as the clock, stays a scalar.
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from acap_jax.engines.fused.code import Block, Buffer, Code, Node
+from acap_jax.engines.fused.code import CONTROL, WRITES, Block, Buffer, Code, Node
 from acap_jax.engines.fused.scalars import ALL
+from acap_jax.engines.fused.schedule import when_needed
+from acap_jax.engines.fused.unrolling import SCATTERED_COST, Origin
 
-WRITES = ("store", "increase")
 CACHE_LINE = 16
 """In words."""
 
@@ -71,12 +72,15 @@ class Source:
                 needs[node].append(node.detail.buffer)
             elif node.op in WRITES or node.op == "assign":
                 needs[node.args[0] if node.op == "assign" else node.detail.buffer].append(node)
-        control = [node for node in nodes if node.op in ("loop", "branch", "leave")]
+        control = [node for node in nodes if node.op in CONTROL]
         self._live = _reachable(needs, [*interface, *control])
         accesses = [n for n in nodes if n in self._live and n.op in ("load", *WRITES)]
         own_loads = (n for n in accesses if n.op == "load" and not n.detail.buffer.shared)
         self._varying = _reachable(feeds, own_loads)
         self._tables = {n.detail.buffer for n in accesses if n.args[0] in self._varying}
+        self.costs: Counter[Origin] = Counter(n.origin for n in nodes if n in self._live)
+        for node in accesses:
+            self.costs[node.origin] += SCATTERED_COST * (node.detail.buffer in self._tables)
 
     def _place(self, buffer: Buffer) -> None:
         # A line to spare takes masked writes and the overrun of a row. An odd number of lines
@@ -101,8 +105,9 @@ class Source:
         )
         return f"spread({text})" if varying and node not in self._varying else text
 
-    def _lines(self, block: Block) -> Iterator[str]:
-        nodes = [node for node in block.nodes if node in self._live]
+    def _lines(self, block: Block, passed: frozenset[Node] = frozenset()) -> Iterator[str]:
+        """`passed` has the conditions that some lane met on the way here."""
+        nodes = list(when_needed([node for node in block.nodes if node in self._live]))
         rows, pairs = self._rows(nodes), self._pairs(nodes)
         for node in nodes:
             if isinstance(node.detail, Block):
@@ -111,9 +116,10 @@ class Source:
                     if node.op == "loop"
                     else f"if (anywhere({self._name(node.args[0])})) {{"
                 )
-                yield from self._lines(node.detail)
+                yield from self._lines(node.detail, passed.union(node.args))
                 yield "}"
             elif node.op == "leave":
+                passed |= {node.args[0]}
                 yield f"if (!anywhere({self._name(node.args[0])})) break;"
             elif node.op == "assign":
                 variable, value, where = node.args
@@ -123,7 +129,7 @@ class Source:
                 yield f"{name} = {new};"
             elif node.op in WRITES:
                 if writes := pairs.get(node, [node]):
-                    yield self._write(writes)
+                    yield self._write(writes, passed)
             elif node in rows:
                 yield from self._row(node, rows[node])
             else:
@@ -181,7 +187,10 @@ class Source:
 
     def _row(self, node: Node, row: list[Node]) -> Iterator[str]:
         first = row[0].detail.offset
-        if node not in self._names:
+        if len(row) == 1:
+            call = f"load_scattered{self._memory(node)}, {self._name(node.args[0], True)})"
+            yield self._definition(node, f"bits<v{node.kind}>({call})")
+        elif node not in self._names:
             width = max(4, 1 << (row[-1].detail.offset - first).bit_length())
             name = f"row_{self._name(node)}"
             index = self._name(node.args[0], True)
@@ -194,11 +203,7 @@ class Source:
     def _pairs(self, nodes: list[Node]) -> dict[Node, list[Node]]:
         """Successive writes to adjacent words, to be done together in place of the later one."""
         pairs: dict[Node, list[Node]] = {}
-        accesses = [
-            n
-            for n in nodes
-            if n.op in ("load", *WRITES) or isinstance(n.detail, Block) or n.op == "leave"
-        ]
+        accesses = [node for node in nodes if node.op in ("load", *WRITES, *CONTROL)]
         for one, two in itertools.pairwise(accesses):
             if (
                 one.op == two.op == "increase"
@@ -211,13 +216,14 @@ class Source:
                 pairs |= {one: [], two: [one, two]}
         return pairs
 
-    def _write(self, writes: list[Node]) -> str:
+    def _write(self, writes: list[Node], passed: frozenset[Node]) -> str:
         node = writes[0]
         index, _, mask = node.args
         values = ", ".join(f"bits<vi>({self._name(write.args[1], True)})" for write in writes)
         spare = node.detail.buffer.size - node.detail.offset
         call = node.op + self._memory(node, spare)
-        return f"{call}, {self._name(index)}, {self._name(mask)}, {values});"
+        where = "true" if mask in passed and mask not in self._varying else self._name(mask)
+        return f"{call}, {self._name(index)}, {where}, {values});"
 
 
 def _literal(node: Node) -> str:

@@ -12,14 +12,16 @@ from typing import Any, cast
 import numpy as np
 
 from acap_jax.engines.fused.code import Address, Buffer, Code, Node, Unsupported
+from acap_jax.engines.fused.unrolling import ALWAYS_UNROLLED
 
-UNROLLED = 256
-"""The most elements that one primitive handles without a real loop."""
-UNROLLED_IN_LOOP = 16
+LOOP_WORK = 128
+"""The most operations for which the last axes of a lazy array are unrolled in its loop."""
 SELECTED = 16
 """A run-time index picks among this many scalars by selects; among more, through memory."""
 LONGEST_CHAIN = 48
 """Of lazy arrays, within Python's recursion limit."""
+RECOMPUTED = 32
+"""A lazy element of more operations than this is stored, if it will be read more than once."""
 
 Shape = tuple[int, ...]
 Index = Sequence[int | Node]
@@ -39,10 +41,16 @@ class Tensor:
     sources: frozenset[Buffer] = frozenset()
     """The buffers that its elements will be read from."""
     chain = 0
+    work = 0
+    """The operations that reading one element takes."""
 
     def __init__(self, code: Code, shape: Sequence[int], kind: str) -> None:
         self.code, self.shape, self.kind = code, tuple(shape), kind
         self.size = math.prod(shape)
+
+    @property
+    def is_small(self) -> bool:
+        return self.size <= self.code.unrolled
 
     def at(self, index: Index) -> Node:
         raise NotImplementedError
@@ -57,7 +65,11 @@ class Tensor:
 
     def detached(self) -> "Tensor":
         """The same values, safe from later writes to `sources`."""
-        return self.scalars() if self.size <= UNROLLED else self.copied()
+        return self.scalars() if self.is_small else self.copied()
+
+    def reusable(self) -> "Tensor":
+        """The same values, cheap to read again and again."""
+        return self.detached() if self.work > RECOMPUTED else self
 
 
 class Scalars(Tensor):
@@ -79,7 +91,7 @@ class Scalars(Tensor):
         return self
 
     def at(self, index: Index) -> Node:
-        index = tuple(map(plain, index))
+        index = tuple(plain(part) for part, _ in zip(index, self.shape, strict=True))
         dynamic = [axis for axis, part in enumerate(index) if isinstance(part, Node)]
         if not dynamic:
             return cast(Node, self.nodes[cast(Shape, index)])
@@ -126,7 +138,9 @@ class Memory(Tensor):
             self.put(index, source.at(index))
             return nothing
 
-        fold(self.code, self.shape, put, [], UNROLLED if isinstance(source, Scalars) else 2)
+        # Neighbours that are read together share their address, and one transposition of the lanes.
+        unrolled = min(ALWAYS_UNROLLED, LOOP_WORK // max(1, source.work))
+        fold(self.code, self.shape, put, [], self.size if isinstance(source, Scalars) else unrolled)
 
 
 class Lazy(Tensor):
@@ -137,11 +151,13 @@ class Lazy(Tensor):
         kind: str,
         element: Callable[[Index], Node],
         inputs: Sequence[Tensor],
+        work: int = 1,
     ) -> None:
         super().__init__(code, shape, kind)
         self._element = element
         self.sources = frozenset().union(*(tensor.sources for tensor in inputs))
         self.chain = 1 + max((tensor.chain for tensor in inputs), default=0)
+        self.work = work + sum(tensor.work for tensor in inputs)
 
     def at(self, index: Index) -> Node:
         if (node := self.code.recall(key := (self, *map(plain, index)))) is None:
@@ -155,10 +171,11 @@ def computed(
     kind: str,
     element: Callable[[Index], Node],
     inputs: Sequence[Tensor],
+    work: int = 1,
 ) -> Tensor:
-    if math.prod(shape) <= UNROLLED:
+    if math.prod(shape) <= code.unrolled:
         return Scalars.of(code, shape, kind, element)
-    lazy = Lazy(code, shape, kind, element, inputs)
+    lazy = Lazy(code, shape, kind, element, inputs, work)
     return lazy.copied() if lazy.chain > LONGEST_CHAIN else lazy
 
 
@@ -166,13 +183,13 @@ def viewed(source: Tensor, shape: Sequence[int], source_index: Callable[[Index],
     """Views of memory and of one value stay views: an index reads only what it needs."""
     make = computed if isinstance(source, Scalars) and source.size > 1 else Lazy
     return make(
-        source.code, shape, source.kind, lambda index: source.at(source_index(index)), [source]
+        source.code, shape, source.kind, lambda index: source.at(source_index(index)), [source], 0
     )
 
 
 def constant(code: Code, values: Any) -> Tensor:
     values = np.asarray(values)
-    if values.size > UNROLLED:
+    if values.size > code.unrolled:
         return Memory.holding(code, values)
     kind = kind_of(values.dtype)
     return Scalars.of(code, values.shape, kind, lambda index: code.constant(values[index], kind))
@@ -211,7 +228,7 @@ def fold(
     with code.counting(shape[0]) as position:
         values = [code.read(variable) for variable in variables]
         values = fold(
-            code, shape[1:], step, values, min(unrolled, UNROLLED_IN_LOOP), (*outer, position)
+            code, shape[1:], step, values, min(unrolled, ALWAYS_UNROLLED), (*outer, position)
         )
         for variable, value in zip(variables, values, strict=True):
             code.assign(variable, value)
@@ -225,4 +242,4 @@ def each(
         action(index)
         return nothing
 
-    fold(code, shape, step, [], UNROLLED if unroll else UNROLLED_IN_LOOP)
+    fold(code, shape, step, [], code.unrolled if unroll else ALWAYS_UNROLLED)
