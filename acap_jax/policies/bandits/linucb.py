@@ -78,7 +78,10 @@ def _weighted_sum(weights: Array, values: Array) -> Array:
 
 
 def _solve(sums: Array) -> Array:
-    """Gauss-Jordan elimination in place. A is positive definite, so it needs no pivoting."""
+    """Gauss-Jordan elimination in place. A is positive definite, so it needs no pivoting.
+
+    `jnp.linalg` would round differently on each engine, and give NaN for collinear contexts.
+    """
     n = sums.shape[1]
 
     def eliminate(k: Array, matrix: Array) -> Array:

@@ -28,7 +28,10 @@ class Thompson(UCB1):
 
 
 def beta(key: Array, a: Array, b: Array) -> Array:
-    """For a, b >= 1, from Marsaglia and Tsang's gamma draws. JAX's own would not fuse."""
+    """For a, b >= 1, from Marsaglia and Tsang's gamma draws.
+
+    `jax.random.beta` draws one element at a time, which is far slower on `scan`.
+    """
     d = jnp.stack([a, b]) - 1 / 3
     c = lax.rsqrt(9 * d)
 

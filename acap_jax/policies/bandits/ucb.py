@@ -114,9 +114,8 @@ class SlidingUCB(Policy):
     def update(self, params: PyTree, state: Window, receipt: Array, feedback: Feedback) -> Window:
         learner, classifiers = np.arange(len(receipt)), state.tallies.shape[1]
         # The ring is written before it is read, or XLA would copy it in every slot.
-        ring = state.ring.at[learner, state.free].set(
-            2 * receipt + feedback.correct.astype(np.int32)
-        )
+        place = jnp.where(feedback.labelled, state.free, self.window + 1)  # past the end is dropped
+        ring = state.ring.at[learner, place].set(2 * receipt + feedback.correct.astype(np.int32))
         oldest = jnp.where(state.free == self.window, 0, state.free + 1)
         old = ring[learner, oldest]
         forgotten = outcome(old >> 1, feedback._replace(correct=(old & 1) == 1), classifiers)

@@ -136,7 +136,8 @@ def _start_anew(state: State) -> State:
 def _settle(state: State) -> State:
     """Go back to one ensemble if the new one leads, or if the old diverse one clearly does."""
     items = state.items.astype(np.float32)
-    accuracy = state.right.astype(np.float32) / items
+    # XLA may find 189 / 189 to be just below 1, and the square root would magnify that.
+    accuracy = jnp.where(state.right == state.items, 1, state.right.astype(np.float32) / items)
     deviation = jnp.sqrt(accuracy * (1 - accuracy) / items)
     high = accuracy + deviation
     new_leads = state.right[NEW_LOW] > jnp.maximum(state.right[OLD_LOW], state.right[OLD_HIGH])

@@ -81,9 +81,9 @@ class ByBlocks(Retraining):
 
     def update(self, params: PyTree, state: State, receipt: Array, feedback: Feedback) -> State:
         assert feedback.label is not None
-        # An item without a label is overwritten by the next.
-        features = state.features.at[state.filled].set(receipt)
-        labels = state.labels.at[state.filled].set(feedback.label[0].astype(np.float32))
+        place = jnp.where(feedback.labelled[0], state.filled, self.block)  # past the end is dropped
+        features = state.features.at[place].set(receipt)
+        labels = state.labels.at[place].set(feedback.label[0].astype(np.float32))
         filled = state.filled + feedback.labelled[0].astype(np.int32)
 
         def renew(state: State) -> State:
