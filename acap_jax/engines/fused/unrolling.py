@@ -13,7 +13,7 @@ UNROLLED = 256
 """The most elements that a step ever handles without a real loop."""
 ALWAYS_UNROLLED = 16
 STEP_COST = 2000
-ROUTINE_COST = 16_000
+ROUTINE_COST = 18_000
 """In statements. The bodies of a routine's loops and branches are counted apart."""
 SCATTERED_COST = 7
 """What a load or store adds where each lane has an address of its own."""
