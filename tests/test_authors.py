@@ -95,7 +95,7 @@ def selecting(classifier):
             "test_authors.py",
         ),
         (
-            {"select": selecting(lambda self, p: jnp.sort(jnp.array([1, 0]))[:1])},
+            {"select": selecting(lambda self, p: jnp.ones(1, jnp.int8).astype(int))},
             "engine=scan only",
         ),
     ],
@@ -103,6 +103,15 @@ def selecting(classifier):
 def test_the_checker_names_each_mistake(methods, message):
     (finding,) = check(variant(**methods))
     assert message in finding
+
+
+def test_a_poisson_draw_from_the_slots_key_says_what_to_write():
+    def select(self, params, state, observation, key):
+        return Choice(jax.random.poisson(key, 1.0, (1,)) % 2), (0, 0, jnp.zeros(1, int))
+
+    (finding,) = check(variant(select=select))
+    assert "test_authors.py" in finding
+    assert "jax.random.key(jax.random.bits(key))" in finding
 
 
 def test_the_checker_finds_a_parameter_that_forces_a_recompile():

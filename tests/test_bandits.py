@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 from helpers import fitted, history
-from mabwiser.mab import MAB, LearningPolicy
 from scipy import stats
 
 from acap_jax import (
@@ -39,8 +38,8 @@ def played(policy, horizon=600):
 @pytest.mark.parametrize(
     ("policy", "theirs"),
     [
-        (UCB1(), LearningPolicy.UCB1(alpha=1)),
-        (LinUCB(), LearningPolicy.LinUCB(alpha=1, l2_lambda=1)),
+        (UCB1(), {"alpha": 1}),
+        (LinUCB(), {"alpha": 1, "l2_lambda": 1}),
     ],
 )
 def test_against_mabwiser(policy, theirs):
@@ -52,7 +51,8 @@ def test_against_mabwiser(policy, theirs):
 
     # MABWiser scores an arm that it has not seen as 0, so it starts once all have been played.
     start = max(np.argmax(arms == arm) for arm in range(3)) + 1
-    peer = MAB([0, 1, 2], theirs)
+    mab = pytest.importorskip("mabwiser.mab")
+    peer = mab.MAB([0, 1, 2], getattr(mab.LearningPolicy, type(ours).__name__)(**theirs))
     peer.fit(arms[:start], rewards[:start], **given(slice(start)))
     for t in range(start, len(arms)):
         now = slice(t, t + 1)

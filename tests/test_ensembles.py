@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pytest
 from helpers import fitted, history, write_stream
-from river import base, ensemble, optim
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -59,18 +58,21 @@ def test_votes_of_the_fixed_pool(policy, if_wrong, if_right):
         weights /= weights.sum()
 
 
-class Expert(base.Regressor):
-    def __init__(self, number):
-        self.number = number
-
-    def learn_one(self, x, y):
-        pass
-
-    def predict_one(self, x):
-        return x[self.number]
-
-
 def test_weights_agree_with_river():
+    base, ensemble, optim = (
+        pytest.importorskip(f"river.{x}") for x in ("base", "ensemble", "optim")
+    )
+
+    class Expert(base.Regressor):
+        def __init__(self, number):
+            self.number = number
+
+        def learn_one(self, x, y):
+            pass
+
+        def predict_one(self, x):
+            return x[self.number]
+
     state, items, _, _ = played(TrackExpert(share=0), horizon=150)
     peer = ensemble.EWARegressor(
         [Expert(n) for n in range(8)], optim.losses.Absolute(), learning_rate=math.log(2)

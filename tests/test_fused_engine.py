@@ -19,7 +19,7 @@ from test_fused_rules import (
     scalar_operations,
 )
 
-from acap_jax import ACAP, ACAPW, Tent
+from acap_jax import ACAP, ACAPW, S2, Tent, run
 from acap_jax.cli.catalogue import registered
 from acap_jax.core.precision import single_precision
 from acap_jax.engines import driver
@@ -34,7 +34,10 @@ from acap_jax.experiment.watch import Watched
 POLICIES, ENVIRONMENTS = registered("policy"), registered("env")
 
 
-SCAN_ONLY = {"online_adaboost", "wang"}  # they solve linear systems
+FITTING = {
+    "online_adaboost",
+    "wang",
+}  # their fits magnify rounding, so they have a test of their own
 
 
 def pairs():
@@ -46,16 +49,12 @@ def pairs():
             if policy.needs - {"two classes"} <= ENVIRONMENTS[env].offers
         ]
         first = next(env for env in ("tent", "s2") if env in suited)
-        for env in () if name in SCAN_ONLY else suited:
+        for env in () if name in FITTING else suited:
             for learners in (1,) if name == "ddd" else (1, 2):
                 quick = (name == "acap" or env == first) and (
                     learners == 1 or (name, env) == ("acap", "tent")
                 )
                 marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
-                if (name, env) == ("ddd", "r3"):
-                    marks.append(
-                        pytest.mark.xfail(reason="about 10% of replicas take another path")
-                    )
                 yield pytest.param(name, env, learners, marks=marks)
 
 
@@ -105,6 +104,17 @@ def test_seed_by_seed_against_scan(target, tmp_path, policy, env, learners):
         horizon=20_000,
     )
     assert len(disagreeing(point, target, seeds=100)) <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", sorted(FITTING))
+def test_ensembles_that_fit_models_have_nearly_the_same_errors(policy):
+    fused, scan = (
+        run(POLICIES[policy](), S2(), seeds=32, horizon=8000, engine=engine)["error"]
+        for engine in ("fused", "scan")
+    )
+    assert (fused != scan).sum() <= 2
+    np.testing.assert_allclose(fused, scan, atol=1e-3)
 
 
 def test_drift_powers_and_round_robin_against_scan(target):

@@ -54,8 +54,10 @@ def fit(
     dtype = features.dtype
     design = jnp.column_stack([features, jnp.ones(len(features), dtype)])
     ridge = jnp.full(design.shape[1], RIDGE, dtype).at[-1].set(0)
+    # In float32 the last steps gain less than the loss's rounding, which must not refuse them.
+    slack = 1e-5 if dtype == np.float32 else 0.0
     line_search = optax.scale_by_backtracking_linesearch(
-        40, decrease_factor=0.5, increase_factor=np.inf
+        40, decrease_factor=0.5, increase_factor=np.inf, rtol=slack
     )
 
     def loss(weights: Array) -> Array:

@@ -13,7 +13,7 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from acap_jax.engines.fused.steps import Routine, Step, flatten
-from acap_jax.engines.fused.tensors import UNROLLED
+from acap_jax.engines.fused.unrolling import UNROLLED
 from acap_jax.engines.program import Program
 from acap_jax.engines.protocol import Engine
 

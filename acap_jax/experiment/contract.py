@@ -47,6 +47,13 @@ def refuse_mistakes(point: Point) -> None:
             f'{_line(error)} computes with None: read a parameter as params["name"], not '
             "self.name, and list predictions, features or label in `needs` to get them"
         )
+    except NotImplementedError as error:
+        if "`poisson`" not in str(error):
+            raise
+        mistake = (
+            f"{_line(error)} needs JAX's own kind of key: write "
+            "jax.random.poisson(jax.random.key(jax.random.bits(key)), rate)"
+        )
     if mistake:
         raise InputError(f"{point.policy.name} on {point.env.name}: {mistake}")
 
