@@ -52,7 +52,7 @@ def test_against_mabwiser(policy, theirs):
     # MABWiser scores an arm that it has not seen as 0, so it starts once all have been played.
     start = max(np.argmax(arms == arm) for arm in range(3)) + 1
     mab = pytest.importorskip("mabwiser.mab")
-    peer = mab.MAB([0, 1, 2], getattr(mab.LearningPolicy, type(ours).__name__)(**theirs))
+    peer = mab.MAB([0, 1, 2], getattr(mab.LearningPolicy, type(policy).__name__)(**theirs))
     peer.fit(arms[:start], rewards[:start], **given(slice(start)))
     for t in range(start, len(arms)):
         now = slice(t, t + 1)

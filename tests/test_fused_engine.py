@@ -55,6 +55,8 @@ def pairs():
                     learners == 1 or (name, env) == ("acap", "tent")
                 )
                 marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
+                if quick and (name == "ddd" or env in ("r1", "r3", "r4", "s3")):
+                    marks = [pytest.mark.slow]
                 yield pytest.param(name, env, learners, marks=marks)
 
 
@@ -165,9 +167,8 @@ def test_nvrtc_compiles_the_cuda_source():
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="these are x86 instruction sets")
-@pytest.mark.parametrize(
-    "architecture", [pytest.param("x86-64", marks=pytest.mark.slow), "haswell"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", ["x86-64", "haswell"])
 def test_narrower_vectors(architecture):
     target = targets.Cpu(os.environ.get("CXX", "c++"), f"-march={architecture}")
     check(target, scalar_operations, *operand_pairs("u"))

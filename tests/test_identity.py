@@ -142,6 +142,7 @@ def test_the_rest_of_the_sweep_the_seeds_and_the_engine_do_not_matter():
     assert alone != among[:1]
 
 
+@pytest.mark.slow
 def test_other_plotting_code_and_another_processor_reuse_the_work(tmp_path):
     """Trained pools and quadrature tables then differ in their last bits."""
     write_stream(tmp_path / "a.csv")

@@ -135,6 +135,7 @@ def test_a_dry_run(acap, capsys, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_several_devices_and_several_jobs_give_the_same_numbers(acap, tmp_path):
     line = "-m policy=ucb1 env.alpha=0.5,0.7,1 horizon=300 seeds=100 engine=scan"
     expected = acap(line)

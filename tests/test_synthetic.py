@@ -35,9 +35,8 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize(
-    "table", ["table3", pytest.param("table2", marks=[pytest.mark.slow, pytest.mark.exhaustive])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["table3", pytest.param("table2", marks=pytest.mark.exhaustive)])
 def test_the_tables(acap, tmp_path, table):
     acap(f"-m -cn {table} env=s1,s2,s3 env.pool_seed=range(16) seeds=1")
     found = pd.read_csv(f"out/{table}.csv").sort_values(["domain", "data"], ascending=[False, True])
