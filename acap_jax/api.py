@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from acap_jax.experiment.plan import Costs, Point, Run
 from acap_jax.results.options import ResultOptions
 from acap_jax.runner.assemble import assemble
 from acap_jax.runner.execution import simulate
-from acap_jax.runner.folder import Folder, holding
+from acap_jax.runner.folder import Folder, Outputs, holding
 from acap_jax.runner.grid import MAX_POINTS, check_keys, keys_of, refuse_large
 from acap_jax.runner.resume import SAVE_EVERY, SavedWork
 from acap_jax.runner.simulation import Simulation
@@ -78,16 +78,18 @@ def run(
 
         with holding(path := Path(folder).expanduser()):
             own = Folder.of(path, simulation, save_every, "make the same call again")
-            drawing = drawing_for(own, Drawing(Drawing.of(own.earlier).plot))
-            found, cause = own.run(drawing.as_attributes(), progress), None
-            publish(found, path, drawing)
+            outputs = outputs_for(own, Drawing(Drawing.of(own.earlier).plot), show=lambda _: None)
+            found, cause = own.run(outputs, progress), None
     if "failures" in found.attrs:
         raise SweepFailed(found) from cause
     return found
 
 
-def drawing_for(folder: Folder, asked: "Drawing") -> "Drawing":
+def outputs_for(
+    folder: Folder, asked: "Drawing", show: Callable[[str], object], **attributes: str
+) -> Outputs:
     """Checks a study's needs. A folder keeps its study, whose files would otherwise go stale."""
+    from acap_jax.analysis.outputs import write_outputs
     from acap_jax.analysis.studies import Outline, check_needs
 
     simulation, study = folder.simulation, asked.study or asked.of(folder.earlier).study
@@ -98,14 +100,13 @@ def drawing_for(folder: Folder, asked: "Drawing") -> "Drawing":
             for task in group.tasks
         ]
         check_needs(study, points, simulation.options.curves)
-    return dataclasses.replace(asked, study=study)
+    drawing = dataclasses.replace(asked, study=study)
 
+    def draw(found: xr.Dataset) -> None:
+        show(write_outputs(found, folder.path, drawing))
+        _warn_of_nan(found)
 
-def publish(found: xr.Dataset, folder: Path, drawing: "Drawing") -> str:
-    from acap_jax.analysis.outputs import write_outputs
-
-    _warn_of_nan(found)
-    return write_outputs(found, folder, drawing)
+    return Outputs(attributes | drawing.as_attributes(), draw)
 
 
 def _warn_of_nan(found: xr.Dataset) -> None:

@@ -59,6 +59,21 @@ def test_round_trip(results, tmp_path):
         load_results(tmp_path)
 
 
+@pytest.mark.parametrize("room", [100, 30_000, 1_000_000])
+def test_a_disk_that_fills_during_the_writing(results, tmp_path, room):
+    resource = pytest.importorskip("resource")
+    save(results.isel(point=[0]), tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"cannot write .*File too large"):
+            save(results, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.name for file in tmp_path.iterdir()] == ["results.nc"]
+    assert load_results(tmp_path).sizes["point"] == 1
+
+
 def test_curves_are_capped_but_bands_use_every_seed():
     full, capped = (
         run(UCB1(), Tent(), seeds=50, horizon=300, curve_megabytes=cap) for cap in (64, 0.01)

@@ -13,7 +13,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
 from acap_jax.analysis.outputs import Drawing
-from acap_jax.api import drawing_for, publish
+from acap_jax.api import outputs_for
 from acap_jax.cli.sweep import expand
 from acap_jax.core.errors import MissingData
 from acap_jax.core.machine import cache_folder
@@ -41,8 +41,8 @@ def run_job(config: DictConfig, command: list[str]) -> None:
         folder = Folder.of(
             path, Simulation.of(points, sweep.options), sweep.job.save_every, resuming
         )
-        drawing = drawing_for(folder, Drawing(sweep.plot, sweep.job.study))
-        attributes = {"overrides": " ".join(sweep.overrides)} | drawing.as_attributes()
+        drawing, overrides = Drawing(sweep.plot, sweep.job.study), " ".join(sweep.overrides)
+        outputs = outputs_for(folder, drawing, show=print, overrides=overrides)
         if sweep.job.dry_run:
             print(dry_run(folder.simulation, folder.saved_work()))
             sys.exit(0)
@@ -51,8 +51,7 @@ def run_job(config: DictConfig, command: list[str]) -> None:
         elif is_a_part:
             folder.run_share(*share)
         else:
-            found = folder.merge(attributes) if share else folder.run(attributes, progress=True)
-            print(publish(found, path, drawing))
+            found = folder.merge(outputs) if share else folder.run(outputs, progress=True)
             print(f"Simulated with engine={found.attrs['engine']} on {found.attrs['device']}")
             print(f"Results are in {path}")
             _exit_if_failed(found, resuming)

@@ -105,7 +105,7 @@ def _show_notices() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
+    gc.set_threshold(1_000_000)  # imports and tracing make many objects, and little garbage
     atexit.register(gc.freeze)  # nor need they be swept at the end
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises what it would have printed
     as_module = Path(sys.argv[0]).name == "__main__.py"

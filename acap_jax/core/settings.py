@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
@@ -25,7 +26,7 @@ class Rule(NamedTuple):
 
 def number(wanted: str, accepts: Callable[[float], bool]) -> Rule:
     def clean(value: Any) -> float | None:
-        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        is_number = isinstance(value, float | int | Real) and not isinstance(value, bool)
         return float(value) if is_number and math.isfinite(value) and accepts(value) else None
 
     return Rule(wanted, clean)
@@ -86,6 +87,9 @@ def derived(default: Any) -> Any:
     return dataclasses.field(default=default, repr=False, metadata={"derived": True})
 
 
+_fields: Callable[[Any], tuple[Any, ...]] = functools.lru_cache(256)(dataclasses.fields)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     section: ClassVar[str] = ""
@@ -105,7 +109,7 @@ class Settings:
                 "put @dataclasses.dataclass(frozen=True, kw_only=True) above class "
                 f"{type(self).__name__}"
             )
-        for field in dataclasses.fields(self):
+        for field in _fields(type(self)):
             value = getattr(self, field.name)
             left_unset = value is None and field.default is None
             if "rule" in field.metadata and not left_unset:
@@ -114,13 +118,13 @@ class Settings:
 
     @classmethod
     def names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls) if "derived" not in field.metadata]
+        return [field.name for field in _fields(cls) if "derived" not in field.metadata]
 
     def as_dict(self) -> dict[str, Any]:
         return {self.section + name: getattr(self, name) for name in self.names()}
 
     def parameter_values(self) -> dict[str, Any]:
-        fields = dataclasses.fields(self)
+        fields = _fields(type(self))
         return {f.name: getattr(self, f.name) for f in fields if "parameter" in f.metadata}
 
     def structure(self) -> Self:

@@ -1,6 +1,8 @@
 """The results of a run, on disk."""
 
 import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import xarray as xr
@@ -18,13 +20,20 @@ SEAL_BYTES = len(MARK) + 32
 TRAILER_BYTES = 2 * SEAL_BYTES + GAP
 
 
-def save(results: xr.Dataset, folder: Path) -> None:
-    """The file appears whole or not at all."""
+def save(results: xr.Dataset, folder: Path, meanwhile: Callable[[], object] = tuple) -> None:
+    """The file appears whole or not at all. `meanwhile` runs while the disk is busy with it."""
     # Through memory, since HDF5 does not recover from a full disk.
     content = results.to_netcdf(engine="h5netcdf")
-    seal = MARK + hashlib.sha256(content).digest()
-    with replacing(folder / FILE_NAME) as partial, partial.open("wb") as file:
-        file.writelines([content, seal, bytes(GAP), seal])
+
+    def write() -> None:
+        seal = MARK + hashlib.sha256(content).digest()
+        with replacing(folder / FILE_NAME) as partial, partial.open("wb") as file:
+            file.writelines([content, seal, bytes(GAP), seal])
+
+    with ThreadPoolExecutor(1) as pool:
+        written = pool.submit(write)
+        meanwhile()
+        written.result()
 
 
 def _is_altered(path: Path) -> bool:

@@ -48,8 +48,9 @@ def simultaneous_critical(curves: Any, confidence: float, xp: Any = np, seeds: i
 
 def _quantile_of_largest_sum(xp: Any, residuals: Any, level: float) -> Any:
     """The resamples are ranked in float32, and the two that decide are worked out in float64."""
-    signs = xp.asarray(_signs(residuals.shape[-1])).astype(np.float32)
-    sums = residuals.astype(np.float32) @ signs.T
+    *others, seeds = residuals.shape
+    signs = xp.asarray(_signs(seeds))
+    sums = (residuals.astype(np.float32).reshape(-1, seeds) @ signs.T).reshape(*others, RESAMPLES)
     ranked = xp.argsort(xp.maximum(sums.max(axis=-2), -sums.min(axis=-2)), axis=-1)
     below, share = divmod(level * (RESAMPLES - 1), 1)
     deciding = signs[ranked[..., int(below) : int(below) + 2]].astype(np.float64)
@@ -60,7 +61,7 @@ def _quantile_of_largest_sum(xp: Any, residuals: Any, level: float) -> Any:
 @functools.lru_cache(maxsize=8)
 def _signs(seeds: int) -> np.ndarray:
     """[resample, seed]"""
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (seeds, RESAMPLES))
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (seeds, RESAMPLES))
     return np.ascontiguousarray(signs.T)
 
 

@@ -133,28 +133,32 @@ def _arrays(
             pieces["partition", ("cube", "cube_field")][n] = block.partition
 
     first_seeds = [block.first_seed for block in blocks]
+
     variables = {}
     for (name, dimensions), arrays in pieces.items():
-        shapes = {array.shape for array in arrays.values()}
-        shape = [max(lengths) for lengths in zip(*shapes, strict=True)]
         numbers = seeds.get(dimensions[0]) if dimensions else None
-        shape = shape if numbers is None else [len(numbers), *shape[1:]]
-        if len(arrays) == len(blocks) and shapes == {tuple(shape)}:
-            whole = arrays[0][None] if len(blocks) == 1 else list(arrays.values())
-            dense = np.ascontiguousarray(whole, float)
-        else:
-            dense = np.full([len(blocks), *shape], np.nan)
-            starts = None if numbers is None else np.searchsorted(numbers, first_seeds)
-            for n, array in arrays.items():
-                row = dense[n, ...] if starts is None else dense[n, starts[n] :]
-                row[tuple(map(slice, array.shape))] = array
-        variables[name] = ("point", *dimensions), dense
+        variables[name] = ("point", *dimensions), _dense(arrays, first_seeds, numbers)
     others = {
         "slot": (("point", "checkpoint"), saved),
         "quantile": list(QUANTILES),
         "cube_field": np.array(CUBE_FIELDS, object),
     }
     return variables, seeds | others
+
+
+def _dense(arrays: dict[int, np.ndarray], first_seeds: list[int], seeds: Any) -> np.ndarray:
+    """The points' arrays as one. If their first axis is the seed, `seeds` has its numbers."""
+    shapes, points = {array.shape for array in arrays.values()}, len(first_seeds)
+    shape = [max(lengths) for lengths in zip(*shapes, strict=True)]
+    shape = shape if seeds is None else [len(seeds), *shape[1:]]
+    if len(arrays) == points and shapes == {tuple(shape)}:
+        return np.ascontiguousarray(arrays[0][None] if points == 1 else [*arrays.values()], float)
+    dense = np.full([points, *shape], np.nan)
+    starts = None if seeds is None else np.searchsorted(seeds, first_seeds)
+    for n, array in arrays.items():
+        row = dense[n, ...] if starts is None else dense[n, starts[n] :]
+        row[tuple(map(slice, array.shape))] = array
+    return dense
 
 
 def _column(values: list[Any]) -> np.ndarray:

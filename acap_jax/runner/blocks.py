@@ -136,15 +136,18 @@ def _together(
             engine=listed(block.engine for block in counted),
             hardware=listed(block.hardware for block in counted),
             moments=intervals.pooled([block.moments for block in counted]),
-            finals={
-                name: np.concatenate([block.finals[name] for block in counted], axis=-1)
-                for name in counted[0].finals
-            },
+            finals=_joined([block.finals for block in counted]),
             curves={name: values[number].T for name, values in curves.items()},
             quantiles={name: values[number] for name, values in quantiles.items()},
             critical={name: float(values[number]) for name, values in critical.items()},
             device=HOST,
         )
+
+
+def _joined(finals: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    if len(finals) == 1:
+        return finals[0]
+    return {name: np.concatenate([own[name] for own in finals], axis=-1) for name in finals[0]}
 
 
 def _moved(block: SeedBlock, name: str, device: Device) -> Any:

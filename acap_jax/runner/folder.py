@@ -8,8 +8,9 @@ import shutil
 import signal
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import xarray as xr
@@ -52,6 +53,14 @@ def holding(folder: Path, lock_name: str = ".lock") -> Iterator[None]:
             folder.rmdir()
 
 
+class Outputs(NamedTuple):
+    """What the caller adds to the results."""
+
+    attributes: Mapping[str, str]
+    draw: Callable[[xr.Dataset], object]
+    """Writes the folder's tables and plots."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Folder:
     path: Path
@@ -78,12 +87,12 @@ class Folder:
         folder = self.path / CHECKPOINT if with_checkpoints else None
         return SavedWork(self.simulation, folder, self.save_every, by_fingerprint)
 
-    def run(self, attributes: Mapping[str, str], progress: bool) -> xr.Dataset:
+    def run(self, outputs: Outputs, progress: bool) -> xr.Dataset:
         if self._calls_python():
             log.warning("this code calls back into Python, so a stopped run cannot be resumed")
         with self._saved_if_stopped(saved := self.saved_work()):
             failures = execution.simulate(self.simulation, saved, progress=progress)
-            return self._store(saved, failures, attributes)
+            return self._store(saved, failures, outputs)
 
     def check_before_jobs(self) -> None:
         if self._calls_python():
@@ -107,7 +116,7 @@ class Folder:
                 saved.add_failure(key, one_line(error))
             saved.save()
 
-    def merge(self, attributes: Mapping[str, str]) -> xr.Dataset:
+    def merge(self, outputs: Outputs) -> xr.Dataset:
         """What the jobs have left in the folder. It simulates nothing."""
         simulation, saved = self.simulation, self.saved_work()
         gaps = {key: own for key in simulation.distinct_tasks if (own := saved.missing(key))}
@@ -120,23 +129,24 @@ class Folder:
             )
         execution.finish_complete(simulation, saved)
         failures = {key: InputError(saved.failures[key]) for key in gaps}
-        return self._store(saved, {**simulation.failures, **failures}, attributes)
+        return self._store(saved, {**simulation.failures, **failures}, outputs)
 
     def _store(
-        self, saved: SavedWork, failures: Mapping[str, BaseException], attributes: Mapping[str, str]
+        self, saved: SavedWork, failures: Mapping[str, BaseException], outputs: Outputs
     ) -> xr.Dataset:
         # A point that fails on new seeds keeps those that it had.
         blocks = {key: self.stored.get(key, []) for key in failures}
         blocks |= {key: [block] for key, block in saved.finished.items()}
-        results = assemble(self.simulation, blocks, failures).assign_attrs(attributes)
+        results = assemble(self.simulation, blocks, failures).assign_attrs(outputs.attributes)
         earlier = self.earlier
         if earlier is not None and results.equals(earlier):
             changed = (
                 results.attrs.get(x) != earlier.attrs.get(x) for x in ("failures", "drawing")
             )
             if not any(changed):
+                outputs.draw(earlier)
                 return earlier
-        save(results, self.path)
+        save(results, self.path, meanwhile=lambda: outputs.draw(results))
         if failures:
             saved.save()
         else:
