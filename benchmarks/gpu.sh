@@ -28,7 +28,7 @@ elif [[ $* == --rehearse ]]; then
     PYTHONPATH=$PWD/benchmarks/rehearsal:$PYTHONPATH
     echo "A rehearsal: the CPU stands in for two GPUs, and nothing here is a GPU result."
     step "The runner" "${gpu_tests[@]}" tests/test_gpu.py
-    step "The host's part" benchmarks/overheads.py rehearsal
+    step "Bytes to the host" benchmarks/overheads.py bytes
     step "Regret against the yardstick" benchmarks/speed.py rehearsal
 elif (($#)); then
     echo "usage: benchmarks/gpu.sh [--rehearse]" >&2

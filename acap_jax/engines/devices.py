@@ -49,10 +49,10 @@ class Device:
     def from_jax(self, array: jax.Array) -> Any:
         return np.asarray(array)
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        """Aligned, so that vector code is quick on it, and XLA reads it without a copy."""
+    def array(self, shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> Any:
+        """Aligned, so that vector code is quick on it."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        padded = np.zeros(size + ALIGNMENT, np.uint8)
+        padded = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8)
         return padded[-padded.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
 
     def to_host(self, array: Any) -> np.ndarray:
@@ -86,8 +86,8 @@ class Gpu(Device):
     def from_jax(self, array: jax.Array) -> Any:
         return self.xp.from_dlpack(array)
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
-        return self.xp.zeros(shape, dtype)
+    def array(self, shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> Any:
+        return (self.xp.zeros if zeroed else self.xp.empty)(shape, dtype)
 
     def to_host(self, array: Any) -> np.ndarray:
         return np.asarray(self.xp.asnumpy(array))

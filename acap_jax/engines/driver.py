@@ -71,7 +71,7 @@ class Drive:
         self.session = engine.start(replicas, size, worker, snapshot.state if snapshot else None)
         self.done = snapshot.done if snapshot else 0
         shape = len(schedule.saved_slots), engine.program.counters.width, *replicas.seed.shape
-        self.gains = self.device.zeros(shape, schedule.gain_type)
+        self.gains = self.device.array(shape, schedule.gain_type)
         """[checkpoint, width, point, seed] What the counters gained since the checkpoint before."""
         if snapshot:
             self.gains[: len(snapshot.gains)] = self.device.xp.asarray(snapshot.gains)
@@ -92,19 +92,19 @@ class Drive:
         schedule, gains = self._schedule, self.gains
         chunk = Chunk.of(edges, edges[-1] == schedule.horizon)
         rows = np.searchsorted(schedule.saved_slots, edges[1:]).tolist()
-        is_a_span_a_row = rows[-1] - rows[0] + 1 == len(rows)
-        if is_a_span_a_row and gains.dtype == np.int32 and edges[0] in (0, *schedule.saved_slots):
+        is_begun = edges[0] not in (0, *schedule.saved_slots)
+        if rows[-1] - rows[0] + 1 == len(rows) and gains.dtype == np.int32 and not is_begun:
             self.session.advance(chunk, gains[rows[0] : rows[-1] + 1])
             return
-        self.session.advance(
-            chunk, spans := self.device.zeros((len(rows), *gains.shape[1:]), np.int32)
-        )
+        spans = self.device.array((len(rows), *gains.shape[1:]), np.int32)
+        self.session.advance(chunk, spans)
         for row in dict.fromkeys(rows):
             own = spans[rows.index(row) : bisect.bisect(rows, row)]
-            gains[row] += own.sum(axis=0, dtype=gains.dtype) if len(own) > 1 else own[0]
+            gain = own.sum(axis=0, dtype=gains.dtype) if len(own) > 1 else own[0]
+            gains[row] = gains[row] + gain if is_begun and row == rows[0] else gain
 
     def snapshot(self) -> Snapshot:
-        gains = self.device.to_host(self.gains[: self._schedule.row(self.done) + 1])
+        gains = self.device.to_host(self.gains[: self._schedule.row(self.done - 1) + 1])
         return Snapshot(self.done, gains, jax.tree.leaves(self.session.state()))
 
     def totals(self) -> np.ndarray:

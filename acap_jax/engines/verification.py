@@ -146,7 +146,7 @@ class Verification:
         while done < slots.stop:
             edges = schedule.edges(done, slots.stop - done)
             shape = len(edges) - 1, program.counters.width, *replicas.seed.shape
-            spans, done = device.zeros(shape, np.int32), edges[-1]
+            spans, done = device.array(shape, np.int32), edges[-1]
             session.advance(Chunk.of(edges, done == slots.stop), spans)
             sums += device.to_host(spans.sum(axis=0, dtype=np.int64))
         return sums

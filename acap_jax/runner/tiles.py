@@ -45,12 +45,13 @@ def best_shape(points: int, seeds: int, capacity: Capacity, most: int) -> tuple[
                 for rounded in (long, math.ceil(long / step) * step):
                     yield wide, min(rounded, seeds, most // wide)
 
-    def cost(shape: tuple[int, int]) -> tuple[float, int, int]:
+    def cost(shape: tuple[int, int]) -> tuple[float, int, int, int]:
         cuts = math.ceil(seeds / shape[1])
         batches = math.ceil(points / shape[0]) * cuts
         replicas = math.ceil(shape[0] * shape[1] / lanes) * lanes
+        idle = replicas - shape[0] * shape[1]
         # A batch has a fixed cost, and a point that is cut has to be put together again.
         rounds = math.ceil(batches / processors)
-        return rounds * (replicas + most / 16) * (1 + 0.05 * (cuts > 1)), cuts, batches
+        return rounds * (replicas + most / 16) * (1 + 0.05 * (cuts > 1)), cuts, batches, idle
 
     return min(sorted(shapes()), key=cost)

@@ -6,12 +6,12 @@ runs out of memory as a GPU would. It has only functions and methods that CuPy 1
 """
 
 import collections
+import copy
 import functools
 import hashlib
 import operator
 import os
 import threading
-import time
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,9 +27,7 @@ OPERATORS = "add sub mul truediv pow matmul"
 
 nan = np.nan
 counts = collections.Counter()
-"""Bytes "to host" and "to device", "calls", and the processor's "seconds" spent in them."""
-launches = []
-"""The stream of each."""
+"""Bytes "to host" and "to device", and "calls"."""
 taken = collections.Counter()
 """Bytes, by device."""
 _lock = threading.RLock()
@@ -108,16 +106,34 @@ def _free(device, size):
         taken[device] -= size
 
 
+class Tape:
+    """Records what each call returns, and plays it back at no cost, to time the host alone.
+
+    The calls must come in the same order, so from one thread.
+    """
+
+    recorded = playing = None
+
+    @staticmethod
+    def shell(result):
+        if not isinstance(result, ndarray):
+            return result
+        shell = copy.copy(result)
+        shell._values = shell._allocation = None
+        return shell
+
+
 def _counted(function):
     @functools.wraps(function)
     def counted(*args, **kwargs):
-        start = time.thread_time()
-        try:
-            return function(*args, **kwargs)
-        finally:
-            with _lock:
-                counts["calls"] += 1
-                counts["seconds"] += time.thread_time() - start
+        if Tape.playing:
+            result = next(Tape.playing)
+            return result.copy() if isinstance(result, np.ndarray) else result
+        counts["calls"] += 1
+        result = function(*args, **kwargs)
+        if Tape.recorded is not None:
+            Tape.recorded.append(Tape.shell(result))
+        return result
 
     return counted
 
@@ -176,13 +192,8 @@ class ndarray:
 
     __bool__ = __float__ = __index__ = __iter__ = __array__
 
-    def __del__(self):  # unmapping a large array is the stand-in's work too
-        start = time.thread_time()
-        del self._values, self._allocation
-        counts["seconds"] += time.thread_time() - start
-
     def __len__(self):
-        return len(self._values)
+        return self.shape[0]
 
     T = property(_on_device(np.transpose))
     sort = _on_device(_sort, writes=True)
@@ -268,7 +279,6 @@ class RawModule:
                 _here.device,
             ):
                 raise RuntimeError("CUDA_ERROR_INVALID_VALUE")
-            launches.append(_stream())
             _on_device(self._run, writes=True)(memory, shared)
 
         return launch

@@ -17,8 +17,9 @@ from acap_jax.engines.fused.workspace import Workspace
 from acap_jax.engines.program import SPANS, Chunk, Program, Replica
 from acap_jax.engines.protocol import Capacity
 
-CPU_BATCH, CPU_BATCH_BYTES = 1024, 2**24
-"""Enough to spread a batch's fixed cost, and little enough to stay in the processor's cache."""
+CPU_BATCH, CPU_BATCH_BYTES = 752, 2**24
+"""Enough to spread a batch's fixed cost, and little enough to stay in the processor's cache.
+With a power of two, the counters' rows would compete for the same lines of it."""
 GPU_WAVE = 16_384
 """Past about this many replicas, the rows in use no longer fit a GPU's L2 cache."""
 MOST_IDLE_LANES = 1 / 8

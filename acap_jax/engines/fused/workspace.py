@@ -19,8 +19,8 @@ class Workspace:
         self._kernel, self._replicas, source = kernel, replicas, kernel.source
         self.device, self._lanes = device or kernel.target.devices[0], kernel.target.layout.lanes
         self._groups = -(-replicas // self._lanes)
-        self._memory = self.device.zeros((self._groups, source.group_words), np.int32)
-        self._shared = self.device.zeros((source.shared_words,), np.int32)
+        self._memory = self.device.array((self._groups, source.group_words), np.int32, zeroed=True)
+        self._shared = self.device.array((source.shared_words,), np.int32, zeroed=True)
         for buffer, place in source.places.items():
             if buffer.contents is not None:
                 words = self._words(buffer.contents.ravel())
