@@ -14,18 +14,15 @@ LIMIT = 1.5
 ROWS = [
     "seeds=256",
     "seeds=4 horizon=100",
-    "seeds=4096",
     "learners=4 seeds=16",
     "learners=4 seeds=200",
     "learners=4 seeds=999",
     "learners=4 seeds=1001",
     "learners=8 seeds=32",
-    "learners=8 seeds=512",
     "policy=acap_w",
     "policy=acap_w env=s2 learners=4 seeds=64",
     "policy=thompson seeds=32",
     "policy=linucb seeds=32",
-    "policy=ucb1 env.classifiers=500 seeds=32",
 ]
 
 

@@ -129,6 +129,16 @@ def test_files_of_format_1_still_open():
     assert live.state.count.sum() == 2
 
 
+def test_both_formats_hold_what_a_run_gives_today():
+    """A fingerprint cannot see a change to the generator or the metrics, and this does."""
+    today = run([ACAP(), UCB1()], Tent(context_types=1), seeds=2, horizon=20, checkpoints=4)
+    for version in (1, 2):
+        stored = load_results(Path(__file__).parent / "formats" / f"results-{version}.nc")
+        assert stored.attrs["format_version"] == version
+        for name in stored:
+            np.testing.assert_allclose(today[name], stored[name], 1e-5, 1e-5, err_msg=name)
+
+
 def test_reading_plotting_and_reporting_load_no_jax(tmp_path):
     stored = Path(__file__).parent / "formats" / "results-1.nc"
     script = f"""
