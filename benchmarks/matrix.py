@@ -46,6 +46,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--engine", choices=["scan", "fused"], default="fused")
     parser.add_argument("--data-dir", type=Path, help="adds r1 to r4")
+    parser.add_argument("--env", nargs="+", help="only these environments")
     args = parser.parse_args()
     keep_compilations()
     with tempfile.TemporaryDirectory() as folder:
@@ -56,7 +57,7 @@ def main():
         envs = {
             name: kind(**settings.get(name, {}))
             for name, kind in registered("env").items()
-            if args.data_dir or "data_dir" not in kind.names()
+            if (args.data_dir or "data_dir" not in kind.names()) and name in (args.env or [name])
         }
         print(f"| {args.engine} | {' | '.join(envs)} |\n|{'---|' * (len(envs) + 1)}")
         for name, kind in registered("policy").items():

@@ -21,7 +21,6 @@ from yaml import YAMLError
 
 from acap_jax.core.errors import InputError, suggestion
 
-INTERRUPTED = 130
 PACKAGE = Path(__file__).parent.parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 ROOT = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parent
@@ -43,17 +42,17 @@ def one_line_errors() -> Iterator[None]:
         yield
     except (InputError, HydraException, OmegaConfBaseException, YAMLError, OSError) as error:
         print(f"error: {_message(error)}", file=sys.stderr)
-        sys.exit(2)
+        _exit(2)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
-        atexit.register(_leave_threads_behind)
-        sys.exit(INTERRUPTED)
+        _exit(130)
 
 
-def _leave_threads_behind() -> None:
-    """Python's own ending would wait for XLA's compiler, or crash under it."""
+def _exit(status: int) -> None:
+    # Python's own ending would wait for a thread that is in XLA's compiler, or crash under it.
     if threads := sys.modules.get("acap_jax.core.threads"):
-        threads.exit_if_any_run(INTERRUPTED)
+        atexit.register(threads.exit_if_any_run, status)
+    sys.exit(status)
 
 
 def _message(error: Exception) -> str:

@@ -15,6 +15,7 @@ from jax import Array, lax
 from acap_jax.core.protocol import PyTree
 from acap_jax.engines.fingerprint import of_routines
 from acap_jax.engines.fused.steps import Routine, flatten
+from acap_jax.engines.sizes import Size, size_of
 
 SPANS = 64
 
@@ -120,6 +121,10 @@ class Program:
     @functools.cached_property
     def fingerprint(self) -> str:
         return of_routines(self.routines, list(self.summary), self.counters)
+
+    @functools.cached_property
+    def slot_size(self) -> Size:
+        return size_of(self.routines[1])
 
     @functools.cached_property
     def state_bytes(self) -> int:

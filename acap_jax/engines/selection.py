@@ -9,7 +9,7 @@ from acap_jax.core import machine
 from acap_jax.core.errors import InputError, one_line
 from acap_jax.core.threads import in_threads
 from acap_jax.engines import devices
-from acap_jax.engines.costs import Load, Way, size_of
+from acap_jax.engines.costs import Load, Way
 from acap_jax.engines.devices import Unavailable
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.engine import FusedEngine
@@ -65,7 +65,7 @@ def choose(
 
 
 def quickest_first(program: Program, loads: Sequence[Load]) -> list[Way]:
-    size, cores, checker = size_of(program), machine.cores(), Way("scan", not _jax_has_cpu())
+    size, cores, checker = program.slot_size, machine.cores(), Way("scan", not _jax_has_cpu())
 
     def seconds(way: Way) -> float:
         compiling = way.compile_seconds(size)
