@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import fitted, program_of
+from test_plain_jax import Rejecting
 
 from acap_jax import ACAP, UCB1, Choice, InputError, Tent, Uniform, parameter, run
 from acap_jax.core import machine
@@ -165,6 +166,10 @@ def test_a_wrong_kernel_is_caught(notices, monkeypatch, shows_in, starts, horizo
     assert engine([start + horizon for start in starts]) == "fused"
     assert engine(starts) == "scan"
     assert f"differ from scan's on this machine, {where}" in notices.text
+
+
+def test_last_bits_of_an_own_environment_raise_no_alarm(notices):
+    assert run(UCB1(), Rejecting(), seeds=4, horizon=2000).attrs["engine"] == "fused"
 
 
 def test_a_right_kernel_is_checked_once(notices, monkeypatch):

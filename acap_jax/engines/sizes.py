@@ -13,6 +13,7 @@ MOVES = ("broadcast_in_dim", "reshape", "squeeze", "transpose", "slice", "concat
 DRAWS = ("random_bits", "random_split", "random_fold_in")
 PHILOX_STEPS = 80
 """For a block of four words."""
+WORK_FOR_AN_ELEMENT = {"random_gamma": 2500, "sort": 30, "top_k": 10, "cholesky": 10, "lu": 20}
 
 
 class Size(NamedTuple):
@@ -46,9 +47,10 @@ def _of_step(step: Step) -> Size:
         elements = 4 * sizes[2]
     elif step.primitive == "dynamic_update_slice":
         elements = sizes[1]
-    elif step.primitive.startswith(("reduce", "arg", "dot")):
+    elif step.primitive.startswith(("reduce", "arg", "dot", "top_k")):
         elements = max(elements, *sizes)
     if step.primitive in DRAWS:
         blocks = math.ceil(elements / 4) if step.primitive == DRAWS[0] else elements
         return Size(PHILOX_STEPS, PHILOX_STEPS * min(blocks, UNROLLED), PHILOX_STEPS * blocks)
-    return Size(1, elements if elements <= UNROLLED else 8, elements)
+    work = elements * WORK_FOR_AN_ELEMENT.get(step.primitive, 1)
+    return Size(1, elements if elements <= UNROLLED else 8, work)

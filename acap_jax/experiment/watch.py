@@ -34,7 +34,7 @@ def _limits(problem: Problem) -> dict[str, Any]:
 class State(NamedTuple):
     replica: PyTree
     worst: Array | None
-    """For each field, its highest bits so far. As bits, NaN and negative numbers are highest."""
+    """For each field, the bits of a value that was out of range, or 0."""
 
 
 class Watched(NamedTuple):
@@ -70,15 +70,18 @@ class Watched(NamedTuple):
         given = {} if is_built_in(self.structure.env) else items._asdict()
         given |= {} if is_built_in(self.structure.policy) else choice._asdict()
 
-        def highest(name: str) -> Any:
+        def highest(name: str, limit: Any) -> Any:
             if (values := given.get(name)) is None:
                 return np.uint32(0)
             counted = present.reshape(-1, *[1] * (values.ndim - 1)) & (values != 0)  # nor is -0.0
             if name == "main_context" and choice.phase is not None:
                 counted &= choice.phase == Phase.EXPLOIT
-            return jnp.where(counted, lax.bitcast_convert_type(values, np.uint32), 0).max()
+            # As bits, NaN and negative numbers are above every limit.
+            bits = jnp.where(counted, lax.bitcast_convert_type(values, np.uint32), 0).max()
+            # A value in range leaves no trace, or its last bit would set the engines' states apart.
+            return jnp.where(bits > limit.view(np.uint32), bits, 0)
 
-        return jnp.stack([highest(name) for name in _limits(self.structure.problem)])
+        return jnp.stack([highest(*field) for field in _limits(self.structure.problem).items()])
 
     def summary(self, params: Params, state: State) -> dict[str, Array]:
         learnt = self.policy_state(state)
@@ -91,7 +94,7 @@ class Watched(NamedTuple):
     def fault(self, worst: np.ndarray, seeds: range) -> str | None:
         """From the summary's `WORST`, [field, seed]."""
         for (name, limit), bits in zip(_limits(self.structure.problem).items(), worst, strict=True):
-            if (wrong := np.flatnonzero(bits > limit.view(np.uint32))).size:
+            if (wrong := np.flatnonzero(bits)).size:
                 owner = "Item" if name in Item._fields else "Choice"
                 return (
                     f"{owner}.{name} was {bits[wrong[0]].view(limit.dtype)!s} with seed "
