@@ -55,7 +55,9 @@ def pairs():
                     learners == 1 or (name, env) == ("acap", "tent")
                 )
                 marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
-                if quick and (name == "ddd" or env in ("r1", "r3", "r4", "s3")):
+                if quick and (
+                    name in ("ddd", "linucb", "thompson") or env in ("r1", "r3", "r4", "s3")
+                ):
                     marks = [pytest.mark.slow]
                 yield pytest.param(name, env, learners, marks=marks)
 

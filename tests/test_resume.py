@@ -156,6 +156,7 @@ def test_several_devices_and_several_jobs_give_the_same_numbers(acap, tmp_path):
     assert_same_numbers(load_results("jobs"), expected)
 
 
+@pytest.mark.slow
 def test_shuffled_shares_fit_together_and_a_merge_simulates_nothing(acap, capsys, monkeypatch):
     line = "-m policy=random env.alpha=shuffle(range(0.1,1,0.1)) horizon=30 seeds=20 engine=scan"
     expected, slots = fresh(acap, line).sortby("env.alpha"), stop_after(monkeypatch, None)

@@ -53,7 +53,7 @@ class Executable:
             donate_argnums=3,
             compiler_options=options if self.device.platform == "cpu" else None,
         )
-        here = jax.sharding.SingleDeviceSharding(self.device)
+        here = jax.tree.leaves(table)[0].sharding
         rows = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((self.size, *leaf.shape), leaf.dtype, sharding=here),
             (Replica(np.int32(0), np.int32(0)), program.state),

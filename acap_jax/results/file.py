@@ -30,7 +30,7 @@ def save(results: xr.Dataset, folder: Path, meanwhile: Callable[[], object] = tu
         with replacing(folder / FILE_NAME) as partial, partial.open("wb") as file:
             file.writelines([content, seal, bytes(GAP), seal])
 
-    with ThreadPoolExecutor(1) as pool:
+    with content, ThreadPoolExecutor(1) as pool:
         written = pool.submit(write)
         meanwhile()
         written.result()
