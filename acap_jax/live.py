@@ -86,15 +86,16 @@ class Live:
                 params, state, Observation(t, present, context, jax.numpy.asarray(cost)), key
             )
 
-        self._select = jax.jit(select)
-        self._update = jax.jit(functools.partial(model.update, jax.device_put(params)))
+        # Inside the trace, so that an item does not pay for entering it.
+        self._select = jax.jit(single_precision()(select))
+        update = functools.partial(model.update, jax.device_put(params))
+        self._update = jax.jit(single_precision()(update))
         self.state = model.init(params, self._problem)
         self._slot = 0
         self._unreported = False
         """Whether the policy has yet to be told of the latest item, in case its label is next."""
         self._waiting: dict[int, tuple[int, Any]] = {}
 
-    @single_precision()
     def select(self, context: Any, learner: int = 0) -> Ticket:
         """`context` has a number in [0, 1] for each type."""
         learners, _, types, *_ = self._problem
@@ -127,7 +128,6 @@ class Live:
         self._tell(number, correct)
         del self._waiting[number]
 
-    @single_precision()
     def _tell(self, number: int, correct: bool | None) -> None:
         learner, receipt = self._waiting[number]
         own, is_new = (

@@ -134,3 +134,17 @@ def test_live_with_late_labels_and_bad_input(tmp_path):
     live.save(tmp_path / "state")
     with pytest.raises(InputError, match="other settings"):
         Live(ACAP(z=0.2), classifiers=4, context_types=1, learners=2).load(tmp_path / "state")
+
+
+@pytest.mark.parametrize("policy", [ACAP(), LinUCB(), Thompson()], ids=lambda policy: policy.name)
+def test_live_chooses_alike_under_x64(policy):
+    def choices():
+        live, chosen = Live(policy, classifiers=3, context_types=1, horizon=99), []
+        for x in np.linspace(0, 1, 40):
+            chosen.append(ticket := live.select([x]))
+            live.update(ticket, ticket.classifier == int(3 * x))
+        return chosen
+
+    with jax.enable_x64(True):
+        found = choices()
+    assert found == choices()
