@@ -13,7 +13,7 @@ from acap_jax.core import tally
 from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem
 from acap_jax.engines import driver, scan
 from acap_jax.engines.devices import Device
-from acap_jax.engines.program import Chunk, Replica
+from acap_jax.engines.program import SPANS, Chunk, Replica
 from acap_jax.experiment.counters import STEPS_IN_ONE, longest_span
 from acap_jax.experiment.slot import Structure
 from acap_jax.policies.acap import depth
@@ -188,3 +188,14 @@ def test_saved_slots_suit_linear_and_log_axes(horizon):
     assert (slots[0], slots[-1]) == (1, horizon)
     assert len(slots) <= 128
     assert (np.diff(slots) <= np.minimum(horizon / 64, 0.5 * slots[:-1]) + 1).all()
+
+
+def test_a_chunk_has_as_many_of_the_spans_ahead_as_it_can_hold():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        saved = np.cumsum(rng.integers(1, rng.choice([3, 40, 900]), rng.integers(1, 150))).tolist()
+        done, slots, span = (int(rng.integers(1, n + 1)) for n in (saved[-1], 3000, 20))
+        expected, end = [done - 1], min(saved[-1], done - 1 + slots)
+        for slot in range(done, end + 1):
+            expected += [slot] * (slot in saved or slot == end or slot == expected[-1] + span)
+        assert driver.Schedule(tuple(saved), span).edges(done - 1, slots) == expected[: SPANS + 1]

@@ -81,10 +81,14 @@ def disagreeing(point, target, seeds):
     replicas = Replica(0 * numbers, numbers * 7 % seeds)
     schedule = driver.Schedule(tuple(range(100, point.run.horizon + 1, 100)), 100)
     engines = FusedEngine.of(program, target), ScanEngine.of(program, on_gpu=False)
-    fused, scan = (
-        program.counters.named(driver.Drive(engine, replicas, schedule).totals())
-        for engine in engines
-    )
+
+    def totals(engine):
+        drive = driver.Drive(engine, replicas, schedule)
+        assert sum(drive.chunks()) == schedule.horizon
+        gains = drive.device.to_host(drive.gains)
+        return program.counters.named(gains.cumsum(axis=0, dtype=np.int64).swapaxes(0, 1))
+
+    fused, scan = map(totals, engines)
 
     def differ(name, allowed=0):
         return (np.abs(fused[name] - scan[name]) > allowed).reshape(-1, seeds).any(axis=0)

@@ -10,6 +10,7 @@ from acap_jax import ACAP, S1, Costs, Tent, WeightedMajority, run
 from acap_jax.engines.protocol import Capacity
 from acap_jax.results import intervals
 from acap_jax.runner import batches, blocks, statistics
+from acap_jax.runner.shelf import stacked
 from acap_jax.runner.tiles import Piece, cut
 
 
@@ -85,3 +86,10 @@ def test_a_gpus_batches_take_whole_warps_of_points_first():
     pieces, gpu = [Piece(str(n), range(2048)) for n in range(33)], Capacity(1, 2, 0, 0, 0, 32, 32)
     shapes = [(len(tile), len(tile[0].seeds)) for tile in cut(pieces, gpu, 16_384)]
     assert shapes == [(32, 512)] * 4 + [(1, 2048)]
+
+
+def test_rows_are_stacked_in_the_order_given_and_not_copied_if_they_lie_so():
+    whole = np.arange(24.0).reshape(3, 4, 2).copy()
+    assert np.shares_memory(stacked(list(whole)), whole)
+    for rows in ([whole[1], whole[0], whole[2]], [whole[0]] * 3, whole[:2], whole[:, ::-1]):
+        np.testing.assert_array_equal(stacked(list(rows)), np.array(rows))

@@ -16,9 +16,14 @@ def single_precision() -> Iterator[None]:
         yield
 
 
-def on_cpu() -> contextlib.AbstractContextManager[object]:
-    """For small one-off work. `JAX_PLATFORMS=cuda` leaves JAX no CPU, and then the GPU does it."""
+def has_cpu() -> bool:
+    """`JAX_PLATFORMS=cuda` leaves JAX none."""
     try:
-        return jax.default_device(jax.devices("cpu")[0])
+        return bool(jax.devices("cpu"))
     except RuntimeError:
-        return contextlib.nullcontext()
+        return False
+
+
+def on_cpu() -> contextlib.AbstractContextManager[object]:
+    """For small one-off work. Without a CPU, the GPU does it."""
+    return jax.default_device(jax.devices("cpu")[0]) if has_cpu() else contextlib.nullcontext()

@@ -30,7 +30,8 @@ class Schedule(NamedTuple):
     @property
     def gain_type(self) -> Any:
         """Holds what a counter gains from one saved slot to the next."""
-        longest = np.diff(self.saved_slots, prepend=0).max()
+        is_short = self.horizon <= self.longest_span
+        longest = self.horizon if is_short else np.diff(self.saved_slots, prepend=0).max()
         return np.int32 if longest <= self.longest_span else np.int64
 
     def row(self, done: int) -> int:
@@ -39,11 +40,15 @@ class Schedule(NamedTuple):
 
     def edges(self, done: int, slots: int) -> list[int]:
         """Of a chunk of at most `slots`, whose spans end at each saved slot."""
-        edges, end = [done], min(self.horizon, done + slots)
-        while len(edges) <= SPANS and edges[-1] < end:
-            next_saved = self.saved_slots[self.row(edges[-1])]
-            edges.append(min(edges[-1] + self.longest_span, next_saved, end))
-        return edges
+        end = min(self.horizon, done + slots)
+        edges, row = [done], self.row(done)
+        for saved in self.saved_slots[row : row + SPANS]:
+            if saved - edges[-1] > self.longest_span:
+                edges += range(edges[-1], min(saved, end), self.longest_span)[1 : SPANS + 1]
+            if saved >= end:
+                return [*edges, end][: SPANS + 1]
+            edges.append(saved)
+        return edges[: SPANS + 1]
 
 
 class Snapshot(NamedTuple):
@@ -91,7 +96,7 @@ class Drive:
     def _add(self, edges: list[int]) -> None:
         schedule, gains = self._schedule, self.gains
         chunk = Chunk.of(edges, edges[-1] == schedule.horizon)
-        rows = np.searchsorted(schedule.saved_slots, edges[1:]).tolist()
+        rows = [bisect.bisect_left(schedule.saved_slots, edge) for edge in edges[1:]]
         is_begun = edges[0] not in (0, *schedule.saved_slots)
         if rows[-1] - rows[0] + 1 == len(rows) and gains.dtype == np.int32 and not is_begun:
             self.session.advance(chunk, gains[rows[0] : rows[-1] + 1])
@@ -106,9 +111,3 @@ class Drive:
     def snapshot(self) -> Snapshot:
         gains = self.device.to_host(self.gains[: self._schedule.row(self.done - 1) + 1])
         return Snapshot(self.done, gains, jax.tree.leaves(self.session.state()))
-
-    def totals(self) -> np.ndarray:
-        """[width, checkpoint, point, seed] on the host, after whatever is left to run."""
-        for _ in self.chunks():
-            pass
-        return self.device.to_host(self.gains).cumsum(axis=0, dtype=np.int64).swapaxes(0, 1)

@@ -7,6 +7,7 @@ import jax
 
 from acap_jax.core import machine
 from acap_jax.core.errors import InputError, one_line
+from acap_jax.core.precision import has_cpu
 from acap_jax.core.threads import in_threads
 from acap_jax.engines import devices
 from acap_jax.engines.costs import Load, Way
@@ -65,7 +66,7 @@ def choose(
 
 
 def quickest_first(program: Program, loads: Sequence[Load]) -> list[Way]:
-    size, cores, checker = program.slot_size, machine.cores(), Way("scan", not _jax_has_cpu())
+    size, cores, checker = program.slot_size, machine.cores(), Way("scan", not has_cpu())
 
     def seconds(way: Way) -> float:
         compiling = way.compile_seconds(size)
@@ -84,13 +85,6 @@ def quickest_first(program: Program, loads: Sequence[Load]) -> list[Way]:
     return sorted(sorted(ways), key=seconds)
 
 
-def _jax_has_cpu() -> bool:
-    try:
-        return bool(jax.devices("cpu"))
-    except RuntimeError:  # under JAX_PLATFORMS=cuda
-        return False
-
-
 def _kernel(
     program: Program,
     way: Way,
@@ -106,7 +100,7 @@ def _kernel(
     if not fits(engine):
         raise Unavailable("a kernel's lanes do not fit in memory")
     verification = Verification.of(
-        engine, ScanEngine.of(program, not _jax_has_cpu(), is_brief=True), checked_for
+        engine, ScanEngine.of(program, not has_cpu(), is_brief=True), checked_for
     )
     if verification.has_passed():
         compile(engine, 0, title)

@@ -40,8 +40,12 @@ class ResultOptions(Settings):
         wanted = (headline(metrics), *(self.curves or ()))
         return tuple(name for name in metrics if name in wanted)
 
+    def kept(self, metrics: Sequence[str]) -> list[str]:
+        """Those whose curves are stored."""
+        return [name for name in metrics if name in (self.curves or [headline(metrics)])]
 
-def headline(names: list[str]) -> str:
+
+def headline(names: Sequence[str]) -> str:
     return "regret" if "regret" in names else "error"
 
 

@@ -20,6 +20,7 @@ from acap_jax.results.file import FORMAT_VERSION
 from acap_jax.results.options import QUANTILES, saved_slots
 from acap_jax.runner.blocks import SeedBlock, listed
 from acap_jax.runner.problems import marks_of
+from acap_jax.runner.shelf import stacked
 from acap_jax.runner.simulation import Simulation
 
 LIBRARIES = ("acap_jax", "jax", "jaxlib", "numpy", "optax", "xarray")
@@ -152,7 +153,7 @@ def _dense(arrays: dict[int, np.ndarray], first_seeds: list[int], seeds: Any) ->
     shape = [max(lengths) for lengths in zip(*shapes, strict=True)]
     shape = shape if seeds is None else [len(seeds), *shape[1:]]
     if len(arrays) == points and shapes == {tuple(shape)}:
-        return np.ascontiguousarray(arrays[0][None] if points == 1 else [*arrays.values()], float)
+        return stacked([*arrays.values()])
     dense = np.full([points, *shape], np.nan)
     starts = None if seeds is None else np.searchsorted(seeds, first_seeds)
     for n, array in arrays.items():

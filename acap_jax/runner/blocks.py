@@ -1,7 +1,7 @@
 """A point's results for a range of its seeds, and how such blocks make up the whole."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from acap_jax.engines.devices import HOST, Device
 from acap_jax.results import intervals
 from acap_jax.results.intervals import Moments
-from acap_jax.results.options import ResultOptions, headline
+from acap_jax.results.options import ResultOptions
+from acap_jax.runner.shelf import Shelf
 
 VALUES_AT_ONCE = 2**20
 """Of curves, so that they stay in the processor's cache. A GPU takes sixteen times as many."""
@@ -81,48 +82,54 @@ class Cover(NamedTuple):
 
 
 def finished(
-    covers: Sequence[Cover], options: ResultOptions, kept_seeds: int, device: Device
-) -> list[SeedBlock]:
-    """One block for each of these points, of which nothing is missing."""
+    covers: Mapping[str, Cover],
+    options: ResultOptions,
+    kept_seeds: int,
+    device: Device,
+    shelf: Shelf,
+) -> Iterator[tuple[str, SeedBlock]]:
+    """One block for each of these tasks, of which nothing is missing."""
     alike = defaultdict(list)
-    for number, cover in enumerate(covers):
+    for key, cover in covers.items():
         first, last = cover.counted[0], cover.counted[-1]
         # Curves that were stored stay stored.
         stored = [b.kept_seeds.stop - first.first_seed for b in cover.counted if b.quantiles]
         shape = first.moments.mean.shape[1], last.seeds.stop - first.first_seed
-        alike[options.chosen(first.names), shape, max([kept_seeds, *stored])].append(number)
-    blocks: dict[int, SeedBlock] = {}
-    for (chosen, shape, kept), numbers in alike.items():
+        alike[options.chosen(first.names), shape, max([kept_seeds, *stored])].append(key)
+    for (chosen, shape, kept), keys in alike.items():
         step = max(1, VALUES_AT_ONCE * 16**device.is_gpu // (shape[0] * shape[1]))
-        for start in range(0, len(numbers), step):
-            some = numbers[start : start + step]
-            own = [covers[number] for number in some]
-            blocks |= zip(some, _together(own, chosen, shape, kept, options, device), strict=True)
-    return [blocks[number] for number in range(len(covers))]
+        rooms = shelf if kept == kept_seeds and not device.is_gpu else None
+        for start in range(0, len(keys), step):
+            some = {key: covers[key] for key in keys[start : start + step]}
+            yield from _together(some, chosen, shape, kept, options, device, rooms)
 
 
 def _together(
-    covers: list[Cover],
+    covers: Mapping[str, Cover],
     chosen: tuple[str, ...],
     shape: tuple[int, int],
     kept: int,
     options: ResultOptions,
     device: Device,
-) -> Iterable[SeedBlock]:
+    shelf: Shelf | None,
+) -> Iterator[tuple[str, SeedBlock]]:
     xp, (checkpoints, seeds), points = device.xp, shape, len(covers)
     step = max(1, VALUES_AT_ONCE * 16**device.is_gpu // (points * seeds))
-    curves, quantiles, critical = {}, {}, {}
+    curves, quantiles, critical = dict[str, Any](), {}, {}
     for name in chosen:
         parts = [
             (number, block.first_seed - cover.counted[0].first_seed, _moved(block, name, device))
-            for number, cover in enumerate(covers)
+            for number, cover in enumerate(covers.values())
             for block in (*cover.counted, *cover.replayed)
             if block.curve_seeds
         ]
-        if name in (options.curves or [headline(list(chosen))]):
+        if name in options.kept(chosen) and shelf:
+            # NumPy skips a part that is in its place already.
+            curves[name] = _fill([shelf.room(key, name).T for key in covers], parts)
+        elif name in options.kept(chosen):
             stored = xp.empty((points, min(kept, seeds), checkpoints))
             _fill(stored.swapaxes(1, 2), parts)
-            curves[name] = device.to_host(stored) if device.is_gpu else stored
+            curves[name] = (device.to_host(stored) if device.is_gpu else stored).swapaxes(1, 2)
         first = _fill(xp.empty((points, checkpoints, min(seeds, intervals.MOST_SEEDS))), parts)
         critical[name] = intervals.simultaneous_critical(first, options.confidence, xp, seeds)
         slabs = (
@@ -131,17 +138,18 @@ def _together(
         )
         by_slab = [device.to_host(intervals.quantiles(xp, slab)) for slab in slabs]
         quantiles[name] = np.concatenate(by_slab, axis=1)
-    for number, (counted, _, _) in enumerate(covers):
-        yield counted[0]._replace(
+    for number, (key, (counted, _, _)) in enumerate(covers.items()):
+        whole = counted[0]._replace(
             engine=listed(block.engine for block in counted),
             hardware=listed(block.hardware for block in counted),
             moments=intervals.pooled([block.moments for block in counted]),
             finals=_joined([block.finals for block in counted]),
-            curves={name: values[number].T for name, values in curves.items()},
+            curves={name: values[number] for name, values in curves.items()},
             quantiles={name: values[number] for name, values in quantiles.items()},
             critical={name: float(values[number]) for name, values in critical.items()},
             device=HOST,
         )
+        yield key, whole
 
 
 def _joined(finals: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -157,8 +165,9 @@ def _moved(block: SeedBlock, name: str, device: Device) -> Any:
 def _fill(whole: Any, parts: list[tuple[int, int, Any]], row: int = 0) -> Any:
     """[point, checkpoint, seed] from this row on. Each part has its point and its first seed."""
     for point, start, part in parts:
-        if (count := min(part.shape[1], whole.shape[2] - start)) > 0:
-            whole[point, :, start : start + count] = part[row : row + whole.shape[1], :count]
+        rows, seeds = (own := whole[point]).shape
+        if (count := min(part.shape[1], seeds - start)) > 0:
+            own[:, start : start + count] = part[row : row + rows, :count]
     return whole
 
 

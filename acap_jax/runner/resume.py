@@ -20,6 +20,7 @@ from acap_jax.core.digests import digest
 from acap_jax.engines.driver import Snapshot
 from acap_jax.results.intervals import Moments
 from acap_jax.runner.blocks import Cover, SeedBlock
+from acap_jax.runner.shelf import Shelf
 from acap_jax.runner.simulation import Simulation, Task
 from acap_jax.runner.tiles import Piece
 
@@ -65,6 +66,7 @@ class SavedWork:
             self._tasks[task.fingerprint].append(task)
         self._blocks: dict[str, list[SeedBlock]] = {key: [] for key in simulation.distinct_tasks}
         self.finished: dict[str, SeedBlock] = {}
+        self.shelf = Shelf(simulation.kept_shapes)
         self._gaps: dict[str, list[range]] = {}
         self._left: dict[str, int] = {}
         self.under_way: set[str] = set()
@@ -147,6 +149,11 @@ class SavedWork:
 
     def add(self, task: Task, block: SeedBlock) -> bool:
         """File a block that `needs` asked for, and say whether it was the task's last."""
+        if block.seeds != task.seeds and not block.device.is_gpu:
+            start, curves = block.first_seed - task.seeds.start, dict(block.curves)
+            for name in self._simulation.options.kept(block.names):
+                curves[name] = self.shelf.placed(task.key, name, start, curves[name])
+            block = block._replace(curves=curves)
         with self._lock:
             if task.key not in self._left:
                 self.missing(task.key)

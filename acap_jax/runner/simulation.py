@@ -140,6 +140,15 @@ class Simulation:
         curves = len(self.options.curves or [0])
         return int(self._bytes_for_a_point / (8 * self.options.checkpoints * curves))
 
+    @functools.cached_property
+    def kept_shapes(self) -> dict[str, tuple[int, int]]:
+        """Of each task's stored curves, [seed, checkpoint]."""
+        kept, checkpoints = self.kept_seeds, self.options.checkpoints
+        return {
+            key: (min(kept, point.run.seeds), len(saved_slots(point.run.horizon, checkpoints)))
+            for key, _, point in self.tasks
+        }
+
     def keeps_partition(self, program: Program) -> bool:
         """The table of a partition is always smaller than the state."""
         return program.state_bytes < min(self._bytes_for_a_point, 1e6)

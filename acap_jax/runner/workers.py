@@ -71,9 +71,8 @@ def run_batches(
 
 def finish(keys: Sequence[str], simulation: Simulation, saved: SavedWork, device: Device) -> None:
     """The tasks of which every seed has been run."""
-    covers = [saved.cover(key) for key in keys]
-    whole = blocks.finished(covers, simulation.options, simulation.kept_seeds, device)
-    for key, block in zip(keys, whole, strict=True):
+    covers, options = {key: saved.cover(key) for key in keys}, simulation.options
+    for key, block in blocks.finished(covers, options, simulation.kept_seeds, device, saved.shelf):
         saved.finish(key, block)
 
 
