@@ -228,5 +228,9 @@ class Environment(Settings, ABC):
     def params(self) -> PyTree:
         return as_arrays(self.parameter_values())
 
+    def params_for(self, params: PyTree, learner: Array, learners: int) -> PyTree:
+        """What `draw` gets for this learner's items, where the feed is independent."""
+        return params
+
     @abstractmethod
     def draw(self, params: PyTree, t: Array, key: Array) -> Item: ...

@@ -59,14 +59,17 @@ class Structure(NamedTuple):
     def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
         learners = self.problem.learners
         sources = jnp.arange(learners if self.env.feed == "independent" else 1, dtype=np.int32)
-        drawn = jax.vmap(lambda source: draw(slot_key(seed, use, t, source)))(sources)
+        drawn = jax.vmap(lambda source: draw(slot_key(seed, use, t, source), source))(sources)
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape[1:])), drawn)
 
     def items(self, params: Params, seed: Array, t: Array) -> tuple[Item, Array]:
         """An item for each learner, and who really has one."""
-        items = self._for_each_learner(
-            lambda key: self.env.draw(params.env, t, key), seed, DrawsFor.ENVIRONMENT, t
-        )
+
+        def draw(key: Array, learner: Array) -> Item:
+            own = self.env.params_for(params.env, learner, self.problem.learners)
+            return self.env.draw(own, t, key)
+
+        items = self._for_each_learner(draw, seed, DrawsFor.ENVIRONMENT, t)
         if items.one_context_accuracy is None:
             items = items._replace(one_context_accuracy=items.accuracy)
         learners = self.problem.learners
@@ -98,7 +101,7 @@ class Structure(NamedTuple):
         labelled = present
         if self.loses_labels:
             labelled &= (
-                self._for_each_learner(jax.random.uniform, seed, DrawsFor.LABELS, t)
+                self._for_each_learner(lambda k, _: jax.random.uniform(k), seed, DrawsFor.LABELS, t)
                 >= params.missing
             )
         feedback = Feedback(
