@@ -10,13 +10,12 @@ from helpers import Edges, fitted, program_of
 
 from acap_jax import ACAP, ACAPW, Costs, InputError, Tent, Uniform, run
 from acap_jax.core import tally
-from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem
+from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem, Traffic
 from acap_jax.engines import driver, scan
 from acap_jax.engines.devices import Device
 from acap_jax.engines.program import SPANS, Chunk, Replica
 from acap_jax.experiment.counters import STEPS_IN_ONE, longest_span
 from acap_jax.experiment.slot import Structure
-from acap_jax.policies.acap import depth
 from acap_jax.results.options import saved_slots
 
 
@@ -149,7 +148,8 @@ def test_a_recorded_stream_gets_exactly_the_depth_it_needs(seed):
         if arrivals[cube] >= A * 2 ** (p * level):
             split.add(cube)
             deepest = max(deepest, level + 1)
-    assert depth._recorded_depth(A, p, contexts[:, None]) == deepest
+    traffic = Traffic(len(contexts), 1, contexts[:, None], 1.0)
+    assert ACAP(A=A, p=p).fitted(Problem(1, 2, 1), traffic).depth == deepest
 
 
 def test_uniform_contexts_need_few_levels():

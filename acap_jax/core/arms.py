@@ -12,6 +12,28 @@ def best_of(values: Array) -> Array:
     return values >= values.max(axis=-1, keepdims=True) - TIE
 
 
+def at_most(counts: Array, limit: Array) -> Array:
+    """Whole counts are compared as integers, which stay exact past 2^24."""
+    return counts <= jnp.where(limit >= 0, jnp.minimum(limit, 2.0**31 - 128), -1).astype(
+        counts.dtype
+    )
+
+
+def at_most_in_some_row(counts: Array, limits: Array) -> Array:
+    """For counts [row, arm], and one limit or one for each row."""
+    if limits.ndim == 0:
+        return at_most(counts.min(axis=0), limits)
+    return at_most(counts, limits[:, None]).any(axis=0)
+
+
+def first_not_empty(*sets: Array) -> tuple[Array, Array]:
+    """The number of the first set that has an arm, and that set. The last must have one."""
+    if len(sets) == 1:
+        return jnp.zeros((), np.int32), sets[0]
+    (number, later), has_one = first_not_empty(*sets[1:]), sets[0].any()
+    return jnp.where(has_one, 0, number + 1), sets[0] | (~has_one & later)
+
+
 def pick(candidates: Array, uniform: Array) -> Array:
     """The index of the candidate of rank floor(uniform x their number)."""
     passed = jnp.cumsum(candidates, axis=-1, dtype=np.int32)

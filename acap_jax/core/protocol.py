@@ -105,9 +105,9 @@ class Observation(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        learners, classifiers = self.cost.shape
-        features = 0 if self.features is None else self.features.shape[1]
-        return Problem(learners, classifiers, self.context.shape[1], features)
+        """To a `Learner`, which sees only its own row, there is one learner."""
+        features = 0 if self.features is None else self.features.shape[-1]
+        return Problem(self.present.size, self.cost.shape[-1], self.context.shape[-1], features)
 
 
 class Choice(NamedTuple):
@@ -158,8 +158,12 @@ class Policy(Settings, ABC):
 
     @property
     def can_grow(self) -> bool:
-        """Whether to rerun with `enlarged` when `summary` reports "outgrown"."""
+        """Whether to rerun with `enlarged` when a final state `is_outgrown`."""
         return False
+
+    def is_outgrown(self, params: PyTree, state: Any) -> Array | None:
+        """None if the state's size never binds."""
+        return None
 
     def enlarged(self) -> "Policy":
         raise NotImplementedError

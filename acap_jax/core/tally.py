@@ -15,7 +15,8 @@ def count(tally: Array) -> Array:
 
 def mean(tally: Array) -> Array:
     """The share of right answers, or 0 without samples."""
-    return tally[..., 1].astype(np.float32) / jnp.maximum(count(tally).astype(np.float32), 1e-30)
+    least = 1 if tally.dtype == np.int32 else 1e-30  # inherited samples are fractional
+    return tally[..., 1].astype(np.float32) / jnp.maximum(count(tally), least).astype(np.float32)
 
 
 def sample(counts: Array, correct: Array) -> Array:

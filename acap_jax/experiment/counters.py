@@ -1,10 +1,15 @@
 """What one slot adds to the totals. All are integers, so their sums are exact in any order."""
 
+import functools
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from acap_jax.core.arms import best_of, entry, one_hot
+from acap_jax.core.learners import each_learner, in_any_order
 from acap_jax.core.protocol import Choice, Item, Observation, Phase, Problem
 
 STEPS_IN_ONE = 2**20
@@ -22,46 +27,57 @@ def longest_span(learners: int) -> int:
 def is_correct(items: Item, choice: Choice) -> Array:
     if choice.classifier is None:
         return jnp.equal(choice.label, items.label)  # type: ignore[arg-type]
-    return entry(items.correct, choice.classifier)
+    correct: Array = each_learner(entry, items.correct, choice.classifier)
+    return correct
 
 
 def count(problem: Problem, items: Item, observation: Observation, choice: Choice) -> Counters:
-    present = observation.present
-    phase = (
-        jnp.full(present.shape, Phase.EXPLOIT, np.int32) if choice.phase is None else choice.phase
+    rows = items, observation.present, observation.cost, choice, jnp.asarray(problem.owns)
+    of_some = jax.vmap(functools.partial(_of_learner, problem))
+
+    def add(totals: Counters, *rows: Any) -> tuple[Counters, Counters]:
+        own, pooled = of_some(*rows)
+        return {name: totals[name] + x.sum(0, np.int32) for name, x in pooled.items()}, own
+
+    shapes = jax.eval_shape(of_some, *rows)[1]
+    nothing = {name: jnp.zeros(x.shape[1:], np.int32) for name, x in shapes.items()}
+    pooled, own = in_any_order(add, nothing, *rows)
+    return own | pooled
+
+
+def _of_learner(
+    problem: Problem, item: Item, present: Array, cost: Array, choice: Choice, owns: Array
+) -> tuple[Counters, Counters]:
+    """Those that are kept for each learner, and those that are summed over them."""
+    phase = jnp.int32(Phase.EXPLOIT) if choice.phase is None else choice.phase
+    in_phase = one_hot(phase, len(Phase)) & present
+    is_right = (
+        choice.label == item.label
+        if choice.classifier is None
+        else entry(item.correct, choice.classifier)
     )
-    in_phase = one_hot(phase, len(Phase)) & present[:, None]
-    counters = {
-        "items": present.astype(np.int32),
-        "errors": (present & ~is_correct(items, choice)).astype(np.int32),
-        "phases": _pooled(in_phase),
-    }
+    own = {"items": present.astype(np.int32), "errors": (present & ~is_right).astype(np.int32)}
+    pooled = {"phases": in_phase}
     if choice.main_context is not None:
         is_main = one_hot(choice.main_context, problem.context_types)
-        counters["main_contexts"] = _pooled(is_main & in_phase[:, Phase.EXPLOIT, None])
+        pooled["main_contexts"] = is_main & in_phase[Phase.EXPLOIT]
     if choice.calls is not None:
-        counters["calls"] = _pooled(jnp.where(present, choice.calls, 0))
-    if items.accuracy is None or items.predictions is not None:
-        counters["classifier_errors"] = _pooled(present[:, None] & ~items.correct)
+        pooled["calls"] = jnp.where(present, choice.calls, 0)
+    if item.accuracy is None or item.predictions is not None:
+        pooled["classifier_errors"] = present & ~item.correct
     if choice.classifier is None:
-        return counters
+        return own, pooled
 
     def in_steps(amount: Array) -> Array:
-        rounded = jnp.round(amount * STEPS_IN_ONE).astype(np.int32)
-        return jnp.where(present, rounded, 0)
+        return jnp.where(present, jnp.round(amount * STEPS_IN_ONE).astype(np.int32), 0)
 
-    counters["cost"] = _pooled(in_steps(entry(observation.cost, choice.classifier)))
-    counters["peer_calls"] = _pooled(present & ~entry(jnp.asarray(problem.owns), choice.classifier))
-    if items.accuracy is not None and items.one_context_accuracy is not None:
-        rewards = items.accuracy - observation.cost
+    pooled["cost"] = in_steps(entry(cost, choice.classifier))
+    pooled["peer_calls"] = present & ~entry(owns, choice.classifier)
+    if item.accuracy is not None and item.one_context_accuracy is not None:
+        rewards = item.accuracy - cost
         reward = entry(rewards, choice.classifier)
-        is_benchmark = best_of(items.one_context_accuracy - observation.cost)
-        benchmark = jnp.mean(rewards, axis=1, where=is_benchmark)
-        counters["regret"] = regret = in_steps(benchmark - reward)
-        counters["regret_full"] = _pooled(in_steps(rewards.max(axis=1) - reward))
-        counters["phase_regrets"] = _pooled(jnp.where(in_phase, regret[:, None], 0))
-    return counters
-
-
-def _pooled(per_learner: Array) -> Array:
-    return jnp.sum(per_learner, axis=0, dtype=np.int32)
+        benchmark = jnp.mean(rewards, where=best_of(item.one_context_accuracy - cost))
+        own["regret"] = in_steps(benchmark - reward)
+        pooled["regret_full"] = in_steps(rewards.max() - reward)
+        pooled["phase_regrets"] = jnp.where(in_phase, own["regret"], 0)
+    return own, pooled

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from acap_jax.core.learners import each_learner
 from acap_jax.core.protocol import (
     Choice,
     Environment,
@@ -59,7 +60,7 @@ class Structure(NamedTuple):
     def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
         learners = self.problem.learners
         sources = jnp.arange(learners if self.env.feed == "independent" else 1, dtype=np.int32)
-        drawn = jax.vmap(lambda source: draw(slot_key(seed, use, t, source), source))(sources)
+        drawn = each_learner(lambda source: draw(slot_key(seed, use, t, source), source), sources)
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape[1:])), drawn)
 
     def items(self, params: Params, seed: Array, t: Array) -> tuple[Item, Array]:

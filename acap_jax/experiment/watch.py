@@ -86,6 +86,8 @@ class Watched(NamedTuple):
     def summary(self, params: Params, state: State) -> dict[str, Array]:
         learnt = self.policy_state(state)
         summary = dict(self.structure.policy.summary(params.policy, learnt))
+        if (outgrown := self.structure.policy.is_outgrown(params.policy, learnt)) is not None:
+            summary["outgrown"] = outgrown
         floats = [x for x in jax.tree.leaves(learnt) if jnp.issubdtype(x.dtype, jnp.floating)]
         if floats:
             summary[HAS_NAN] = jnp.stack([jnp.isnan(leaf).any() for leaf in floats]).any()

@@ -70,10 +70,10 @@ class Grid:
         return self
 
     def _cells(self, context: Array) -> Array:
-        """[M, D, width]"""
+        """[..., D, width]"""
         cells, types = slice_of(context, self.slices), np.array(self.groups, np.int32)
-        in_order = types.ravel().tolist() == list(range(context.shape[1]))
-        return cells.reshape(len(context), *types.shape) if in_order else cells[:, types]
+        in_order = types.ravel().tolist() == list(range(context.shape[-1]))
+        return cells.reshape(*context.shape[:-1], *types.shape) if in_order else cells[..., types]
 
     def empty(self, learners: int) -> Any:
         return None
@@ -83,18 +83,22 @@ class Grid:
         cube = jnp.sum(self._cells(context) * place_values, axis=-1, dtype=np.int32)
         return Location(cube, *[jnp.zeros_like(cube)] * 3)
 
+    def level(self, location: Location) -> Array:
+        """Of the active cubes. Fixed ones have never split."""
+        return jnp.zeros_like(location.height)
+
     def arrive(
         self, partition: Any, params: Any, location: Location, arrived: Array
     ) -> tuple[Any, Array]:
         """The next partition, and [M, D] whose cube has just split."""
         return None, jnp.zeros(location.leaf.shape, bool)
 
-    def summary(self, partition: Any, params: Any) -> dict[str, Array]:
+    def summary(self, partition: Any) -> dict[str, Array]:
         return {}
 
 
 def at(table: Array, cube: Array, *within: Array) -> Any:
-    """A table [D, C, ...] at one cube [..., M, D] for each learner and type."""
+    """A table [D, C, ...] at the cubes [..., D], one for each type."""
     return table.at[jnp.arange(len(table), dtype=np.int32), cube, *within]
 
 

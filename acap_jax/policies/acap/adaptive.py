@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from jax import Array
 
 from acap_jax import theory
 from acap_jax.core.errors import InputError
@@ -22,15 +23,15 @@ from acap_jax.core.settings import (
 from acap_jax.policies.acap import depth as sizing
 from acap_jax.policies.acap import partition
 from acap_jax.policies.acap.active_cubes import active_cubes
-from acap_jax.policies.acap.phases import Phased
+from acap_jax.policies.acap.network import Network
 from acap_jax.policies.cubes import TYPES, Grid, chosen_types
 
 MOST_GROUPS = 4096
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Adaptive(Phased):
-    """A cube of level l splits after A 2^(p l) arrivals."""
+class Adaptive(Network):
+    """Cubes that split as items arrive."""
 
     how_to_shrink: ClassVar[str] = "raise policy.A or policy.p, or set a lower policy.max_depth"
 
@@ -38,6 +39,27 @@ class Adaptive(Phased):
     p: float = parameter(4.0, POSITIVE)
     inherit: float = parameter(0.0, NOT_NEGATIVE)
     max_depth: int | None = parameter(None, whole(0, sizing.DEEPEST))
+
+    def split_after(self, level: int) -> float:
+        """The learner's own arrivals after which a cube splits: A 2^(p level).
+
+        It runs on the host, so parameters are read from `self`, and the depth of the arrays follows
+        from it.
+
+        Args:
+            level: of the cube; the root has 0.
+
+        Returns:
+            A number, which is rounded up, or `math.inf` for never.
+        """
+        return self.A * 2 ** min(self.p * level, 1023)
+
+    def _lifetime(self, level: int) -> int:
+        arrivals = self.split_after(level)
+        if np.ndim(arrivals) or arrivals is None or math.isnan(arrivals):
+            raise InputError(f"{self.name}.split_after({level}) must be a number, not {arrivals}")
+        # 2^(1.1 x 10) comes out a hair above 2,048, and must not round up to 2,049.
+        return math.ceil(min(max(float(arrivals) * (1 - 1e-13), 1), sizing.INT32_MAX))
 
     def groups(self, problem: Problem) -> sizing.Groups:
         """The sets of context types that are partitioned jointly."""
@@ -54,10 +76,9 @@ class Adaptive(Phased):
 
     def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
         groups, (life, step) = self.groups(problem), self.life(traffic)
-        depth = sizing.depth_needed(self.A, self.p, groups, traffic, life, step)
-        if self.max_depth is not None:
-            depth = min(depth, self.max_depth)
-        busiest = sizing.busiest_cube(self.A, self.p, depth, traffic, life)
+        lifetimes = sizing.reachable(self._lifetime, min(life, traffic.horizon), self.max_depth)
+        depth = sizing.depth_needed(lifetimes, groups, traffic, life, step)
+        busiest = sizing.busiest_cube(lifetimes[:depth], traffic, life)
         sizing.check_counts_fit(problem.learners, busiest, "horizon, policy.A or policy.p")
         return dataclasses.replace(self, inherits=self.inherit > 0).with_tree(groups, depth)
 
@@ -65,13 +86,19 @@ class Adaptive(Phased):
     def can_grow(self) -> bool:
         return self.depth != self.max_depth
 
+    def is_outgrown(self, params: PyTree, state: Any) -> Array:
+        assert isinstance(self.space, partition.Tree)
+        return self.space.is_outgrown(state.partition, params)
+
     def enlarged(self) -> Policy:
         return self.with_tree(self.space.groups, self.depth + 1)
 
     def with_tree(self, groups: sizing.Groups, depth: int) -> Self:
         if (bits := depth * len(groups[0])) > sizing.DEEPEST:
+            rule = f"policy.A={self.A:g} and policy.p={self.p:g}"
+            rule = rule if type(self).split_after is Adaptive.split_after else "its split_after"
             raise InputError(
-                f"{self.name} with policy.A={self.A:g} and policy.p={self.p:g} needs 2^{bits} "
+                f"{self.name} with {rule} needs 2^{bits} "
                 "cubes or more, "
                 f"over {8 << bits >> 20:,} MB for each arm and replica, and the limit is "
                 f"2^{sizing.DEEPEST}: {self.how_to_shrink}"
@@ -84,8 +111,9 @@ class Adaptive(Phased):
         return active_cubes(self.space, state, cost[0], problem.first_classifiers)
 
     def params(self) -> PyTree:
-        lifetimes = [sizing.lifetime(self.A, self.p, level) for level in range(self.depth + 1)]
-        scalars = as_arrays({"z": self.z, "scale": self.scale, "inherit": self.inherit})
+        # Points with and without a limit on their depth can share a batch.
+        scalars = as_arrays(self.parameter_values() | {"max_depth": None})
+        lifetimes = [self._lifetime(level) for level in range(self.depth + 1)]
         return scalars | {"lifetimes": np.array(lifetimes, np.int32)}
 
 
@@ -125,7 +153,7 @@ class DCZA(Adaptive):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CLUP(Phased):
+class CLUP(Network):
     """ceil(T^(1 / (3 alpha + D))) slices on each axis; z is 2 alpha / (3 alpha + D) unless set."""
 
     name: ClassVar[str] = "clup"

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from acap_jax.core.learners import each_learner, in_any_order
 from acap_jax.policies.cubes import Grid, Location, add, rows
 
 WORD = 32
@@ -50,46 +51,70 @@ class Tree(Grid):
         return self.cubes // 2 + jnp.sum(cells, axis=-1, dtype=np.int32)
 
     def locate(self, partition: Partition, context: Array) -> Location:
-        leaf, root = self.leaf(context), self.width * self.depth
-        is_own = np.eye(len(leaf), dtype=bool)[:, None]
-        own = finest = coarsest = jnp.full_like(leaf, root)
-        for height in range(root, 0, -self.width):
-            cube = leaf >> height
-            in_first_word = self.cubes >> height <= WORD
-            words = (
-                partition.split[None, :, 0] if in_first_word else rows(partition.split, cube >> 5)
-            )
-            descent = self.width * ((words >> (cube & (WORD - 1))[..., None]) & 1)  # [M, D, M]
-            own -= jnp.where(is_own, descent, 0).max(axis=-1)
-            finest -= descent.max(axis=-1)
-            coarsest -= descent.min(axis=-1)
-        return Location(leaf, own, finest, coarsest)
+        first_words = partition.split[:, 0]  # they hold the top five levels, for every item
+        by_any, by_all = _by_any_and_all(first_words)
+
+        def of_learner(learner: Array, context: Array, own_first_words: Array) -> Location:
+            leaf, root = self.leaf(context), self.width * self.depth
+            heights = [jnp.full_like(leaf, root)] * 3
+            for height in range(root, 0, -self.width):
+                cube, words = leaf >> height, (own_first_words, by_any, by_all)
+                if self.cubes >> height > WORD:
+                    everyones = rows(partition.split, cube >> 5)
+                    words = rows(partition.split, cube >> 5, learner), *_by_any_and_all(everyones)
+                has_split = ((word >> (cube & (WORD - 1))) & 1 for word in words)
+                heights = [h - self.width * s for h, s in zip(heights, has_split, strict=True)]
+            return Location(leaf, *heights)
+
+        learners = jnp.arange(len(context), dtype=np.int32)
+        location: Location = each_learner(of_learner, learners, context, first_words.T)
+        return location
+
+    def level(self, location: Location) -> Array:
+        return self.depth - lax.div(location.height, np.int32(self.width))
 
     def arrive(
         self, partition: Partition, params: Any, location: Location, arrived: Array
     ) -> tuple[Partition, Array]:
-        cube, height, lifetimes = location.cube, location.height, params["lifetimes"]
-        learner = jnp.arange(len(cube), dtype=np.int32)[:, None]
-        lifetime = lifetimes[-1]
-        for level in range(self.depth):
-            is_level = height == self.width * (self.depth - level)
-            lifetime = jnp.where(is_level, lifetimes[level], lifetime)
-        arrivals = add(partition.arrivals, arrived[:, None].astype(np.int32), cube, learner)
-        splits = arrived[:, None] & (height > 0) & (rows(arrivals, cube, learner) == lifetime)
-        bit = splits.astype(np.int32) << (cube & (WORD - 1))
-        if partition.split.shape[1] == 1:
-            return Partition(arrivals, partition.split | bit.T[:, None]), splits
-        word = jnp.where(splits, cube >> 5, 0)
-        return Partition(arrivals, add(partition.split, bit, word, learner)), splits
+        """Fig. 3, lines 24 to 31."""
+        lifetimes, is_one_word = params["lifetimes"], partition.split.shape[1] == 1
 
-    def summary(self, partition: Partition, params: Any) -> dict[str, Array]:
+        def count(
+            partition: Partition, learner: Array, location: Location, arrived: Array
+        ) -> tuple[Partition, tuple[Array, Array]]:
+            cube, height, lifetime = location.cube, location.height, lifetimes[-1]
+            for level in range(self.depth):
+                is_level = height == self.width * (self.depth - level)
+                lifetime = jnp.where(is_level, lifetimes[level], lifetime)
+            arrivals = add(partition.arrivals, arrived.astype(np.int32), cube, learner)
+            splits = arrived & (height > 0) & (rows(arrivals, cube, learner) == lifetime)
+            bit, split = splits.astype(np.int32) << (cube & (WORD - 1)), partition.split
+            if not is_one_word:
+                split = add(split, bit, jnp.where(splits, cube >> 5, 0), learner)
+            return Partition(arrivals, split), (splits, bit)
+
+        learners = jnp.arange(len(arrived), dtype=np.int32)[:, None]
+        (arrivals, split), (splits, bit) = in_any_order(
+            count, partition, learners, location, arrived[:, None]
+        )
+        return Partition(arrivals, split | bit.T[:, None] if is_one_word else split), splits
+
+    def is_outgrown(self, partition: Partition, params: Any) -> Array:
+        """Whether a leaf would have split."""
+        return jnp.any(partition.arrivals[:, self.cubes // 2 :] >= params["lifetimes"][-1])
+
+    def summary(self, partition: Partition) -> dict[str, Array]:
         """Each is the most over learners and types."""
-        split, leaves = partition.split, partition.arrivals[:, self.cubes // 2 :]
+        split = partition.split
         first_bit = WORD * jnp.arange(split.shape[1], dtype=np.int32)[:, None]
         last_split = jnp.where(split != 0, first_bit + WORD - 1 - lax.clz(split), 0).max()
         splits = lax.population_count(split).sum(axis=1, dtype=np.int32).max()
         return {
-            "outgrown": jnp.any(leaves >= params["lifetimes"][-1]),
             "deepest_level": (WORD - 1 - lax.clz(last_split) + self.width) // self.width,
             "cubes": 1 + (splits << self.width),
         }
+
+
+def _by_any_and_all(words: Array) -> tuple[Array, Array]:
+    """Of bits [D, M], those that some learner has set, and those that all have."""
+    return lax.reduce_or(words, (1,)), lax.reduce_and(words, (1,))

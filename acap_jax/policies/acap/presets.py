@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from acap_jax import theory
 from acap_jax.core.errors import InputError
-from acap_jax.core.protocol import Policy, Problem, Traffic
+from acap_jax.core.protocol import Policy, Problem, PyTree, Traffic
 from acap_jax.core.settings import (
     AT_LEAST_ONE,
     INSIDE_ZERO_TO_ONE,
@@ -60,6 +60,9 @@ class ACAPWTheorem2(Prescribed, ACAPW):
 
     tau: float | None = parameter(None, AT_LEAST_ONE)
     half_window: int = parameter(None, SLOTS)
+
+    def params(self) -> PyTree:
+        return {name: value for name, value in super().params().items() if name != "tau"}
 
     def prescribed(self, problem: Problem) -> dict[str, Any]:
         if self.tau is None and self.half_window is None:

@@ -16,22 +16,33 @@ from acap_jax.core.protocol import (
     Problem,
     PyTree,
     Traffic,
-    as_arrays,
 )
 from acap_jax.core.settings import SLOTS, parameter
-from acap_jax.policies.acap import adaptive, phases, tables
+from acap_jax.policies.acap import adaptive, network, tables
 from acap_jax.policies.cubes import Location
 
 
-class State(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class State:
     acting: tables.State
     listening: tables.State
     halves: Array  # [] half windows that have ended
     record: dict[str, Array]  # the highest of the retired instances' summaries
 
+    @property
+    def count(self) -> Array:
+        """[D, C, M, F] of the acting instance."""
+        return self.acting.count
+
+    @property
+    def mean(self) -> Array:
+        """[D, C, M, F] of the acting instance."""
+        return self.acting.mean
+
 
 class Receipt(NamedTuple):
-    acting: phases.Receipt
+    acting: network.Receipt
     listening: Location
     halves: Array
     t: Array
@@ -52,12 +63,9 @@ class ACAPW(adaptive.ACAP):
     def life(self, traffic: Traffic) -> tuple[int, int]:
         return 2 * self.half_window, self.half_window
 
-    def params(self) -> PyTree:
-        return super().params() | as_arrays({"half_window": self.half_window})
-
     def init(self, params: PyTree, problem: Problem) -> Any:
         empty = super().init(params, problem)
-        return State(empty, empty, jnp.zeros((), np.int32), super().summary(params, empty))
+        return State(empty, empty, jnp.zeros((), np.int32), self._figures(params, empty))
 
     def select(
         self, params: PyTree, state: Any, observation: Observation, key: Array
@@ -89,7 +97,8 @@ class ACAPW(adaptive.ACAP):
                 self, params, instance, receipt.acting._replace(location=location), news
             )
 
-        state = state._replace(
+        state = dataclasses.replace(
+            state,
             acting=learn(state.acting, location, still_acts | took_over),
             listening=learn(state.listening, receipt.listening, is_fresh),
         )
@@ -105,11 +114,21 @@ class ACAPW(adaptive.ACAP):
             acting=jax.tree.map(successor, state.acting, state.listening),
             listening=jax.tree.map(jnp.zeros_like, state.listening),
             halves=state.halves + 1,
-            record=self.summary(params, state),
+            record=self._record(params, state),
         )
 
     def partition_table(self, state: Any, problem: Problem, cost: np.ndarray) -> np.ndarray | None:
         return super().partition_table(state.acting, problem, cost)
 
+    def _figures(self, params: PyTree, instance: tables.State) -> dict[str, Array]:
+        outgrown = super().is_outgrown(params, instance)
+        return super().summary(params, instance) | {"outgrown": outgrown}
+
+    def _record(self, params: PyTree, state: State) -> dict[str, Array]:
+        return dict(jax.tree.map(jnp.maximum, self._figures(params, state.acting), state.record))
+
+    def is_outgrown(self, params: PyTree, state: Any) -> Array:
+        return self._record(params, state)["outgrown"]
+
     def summary(self, params: PyTree, state: Any) -> dict[str, Array]:
-        return dict(jax.tree.map(jnp.maximum, super().summary(params, state.acting), state.record))
+        return self._record(params, state)
