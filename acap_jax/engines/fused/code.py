@@ -5,65 +5,22 @@ it, and has a mask of the lanes whose writes to memory count.
 """
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from acap_jax.engines.fused import bounds
+from acap_jax.engines.fused.nodes import Access, Block, Buffer, Node
 from acap_jax.engines.fused.scalars import ALL, DTYPES
+from acap_jax.engines.fused.shortcuts import shortcut
 from acap_jax.engines.fused.unrolling import UNROLLED, Origin
 
-WRITES = ("store", "increase")
-CONTROL = ("loop", "branch", "leave")
+COMMUTING = ("add", "mul", "and", "or", "xor", "max", "min", "eq", "ne")
 
 
 class Unsupported(Exception):
     """The function has something that cannot be put in a kernel."""
-
-
-@dataclasses.dataclass(eq=False)
-class Buffer:
-    size: int
-    shared: bool = False
-    """One read-only copy for all replicas, in place of a copy each."""
-    contents: np.ndarray | None = None
-    version: int = 0
-
-
-@dataclasses.dataclass(eq=False, slots=True)
-class Node:
-    """A statement, and the value that it defines if it has a kind."""
-
-    op: str
-    kind: str
-    args: tuple["Node", ...] = ()
-    detail: Any = None
-    """A constant's value, the `Access` of a load or store, or the `Block` of a loop or branch."""
-    origin: Origin = ()
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op == "constant"
-
-    def equals(self, value: int) -> bool:
-        return self.is_constant and bool(self.detail == value)
-
-
-@dataclasses.dataclass(frozen=True)
-class Access:
-    """The word at `offset` past the address in the node's first argument."""
-
-    buffer: Buffer
-    offset: int
-    version: int
-
-
-@dataclasses.dataclass(eq=False)
-class Block:
-    mask: Node
-    nodes: list[Node] = dataclasses.field(default_factory=list)
-    known: dict[Any, Any] = dataclasses.field(default_factory=dict)
 
 
 Address = tuple[Node, int]
@@ -85,9 +42,11 @@ class Code:
 
     def constant(self, value: Any, kind: str = "i") -> Node:
         value = DTYPES[kind](value)
-        return self._constants.setdefault(
-            (kind, value.tobytes()), Node("constant", kind, (), value)
-        )
+        if (key := (kind, value.tobytes())) not in self._constants:
+            self._constants[key] = Node(
+                "constant", kind, (), value, bounds=bounds.of_values(value, kind)
+            )
+        return self._constants[key]
 
     def recall(self, key: Any) -> Any:
         for block in reversed(self.blocks):
@@ -96,7 +55,10 @@ class Code:
         return None
 
     def emit(self, op: str, kind: str, *args: Node, detail: Any = None) -> Node:
-        self.block.nodes.append(node := Node(op, kind, args, detail, self.origin))
+        known = bounds.WHOLE.get(kind)
+        if op in ALL:
+            known = bounds.of_operation(op, kind, [arg.bounds for arg in args])
+        self.block.nodes.append(node := Node(op, kind, args, detail, self.origin, known))
         return node
 
     def _once(self, op: str, kind: str, *args: Node, detail: Any = None) -> Node:
@@ -116,11 +78,14 @@ class Code:
                 return self.constant(
                     operation.fold(*(a.detail for a in args)), operation.kind or kind
                 )
-        if op in ("add", "mul", "and", "or", "xor", "max", "min") and args[0].is_constant:
+        if op in COMMUTING and args[0].is_constant:
             args.reverse()
-        if op in ("max", "min") and kind == "f" and args[1].is_constant and abs(args[1].detail) > 0:
-            op += "_with_bound"
-        return _shortcut(op, kind, args) or self._once(op, operation.kind or kind, *args)
+        simpler = shortcut(op, kind, args)
+        if isinstance(simpler, tuple):
+            return self.apply(*simpler)
+        if isinstance(simpler, bool):
+            return self.constant(simpler, "b")
+        return simpler or self._once(op, operation.kind or kind, *args)
 
     def convert(self, value: Node, kind: str) -> Node:
         if value.kind == kind:
@@ -219,22 +184,6 @@ class Code:
         with self.loop():
             index = self.read(counter)
             self.emit("leave", "", self.apply("lt", index, length))
+            index.bounds = bounds.Bounds(0, max(0, length - 1))  # for all that follows
             yield index
             self.assign(counter, self.apply("add", index, 1))
-
-
-def _shortcut(op: str, kind: str, args: list[Node]) -> Node | None:
-    first, last = args[0], args[-1]
-    if op == "select":
-        if first.is_constant:
-            return args[1] if first.detail else last
-        return last if args[1] is last else None
-    if kind == "f":
-        return first if op == "mul" and last.equals(1) else None
-    if (op in ("add", "sub", "or", "xor") and last.equals(0)) or (
-        op in ("mul", "index_div") and last.equals(1)
-    ):
-        return first
-    if (op in ("mul", "and") and last.equals(0)) or (op == "or" and kind == "b" and last.equals(1)):
-        return last
-    return first if op == "and" and kind == "b" and last.equals(1) else None

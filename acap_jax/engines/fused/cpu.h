@@ -42,18 +42,20 @@ INLINE vb mask_of(vb holds) {
 INLINE vb negated(vb mask) { return ~mask; }
 template <class V> INLINE V choose(vb mask, V yes, V no) { return (V)((((vi)yes ^ (vi)no) & mask) ^ (vi)no); }
 
+template <class F> INLINE F ratio(F a, F b) { return a / b; }
+INLINE vi truncated(vf x) { return __builtin_convertvector(x, vi); }
 INLINE vf to_float(vi x) { return __builtin_convertvector(x, vf); }
 INLINE vf to_float(vu x) { return __builtin_convertvector(x, vf); }
 
-#ifdef __AVX__  // GCC often takes a comparison and a blend for these
-template <> inline vf greater_or_second(vf a, vf b) {
-  asm("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-  return a;
-}
-template <> inline vf less_or_second(vf a, vf b) {
-  asm("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-  return a;
-}
+INLINE vf magnitude(vf x) { return (vf)((vu)x & 0x7fffffff); }
+
+#ifdef __AVX2__  // GCC often takes a comparison and a blend for these
+#define AS_INSTRUCTION(V, function, name) \
+  template <> inline V function(V a, V b) { asm(name " %2, %1, %0" : "=v"(a) : "v"(a), "vm"(b)); return a; }
+AS_INSTRUCTION(vf, plain_maximum, "vmaxps")
+AS_INSTRUCTION(vf, plain_minimum, "vminps")
+AS_INSTRUCTION(vi, plain_maximum, "vpmaxsd")
+AS_INSTRUCTION(vi, plain_minimum, "vpminsd")
 #endif
 
 // The 64-bit products of the even words. GCC does not find this instruction by itself.

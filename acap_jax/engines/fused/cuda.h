@@ -13,6 +13,18 @@ typedef sb vb;
 #define LANEWISE(Result, function, ...) function(__VA_ARGS__)
 template <class T> INLINE T spread(T x) { return x; }
 
+// The steps of CUDA's own correctly rounded division. Whole numbers, the second at least 1, never
+// take its branch for extreme exponents, and without that branch divisions can overlap.
+INLINE sf ratio(sf a, sf b) {
+  sf inverse = 1 / b;
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+#endif
+  inverse = fmaf(inverse, fmaf(-b, inverse, 1), inverse);
+  sf near = a * inverse;
+  return fmaf(inverse, fmaf(-b, near, a), near);
+}
+
 INLINE sf power(sf x, sf y) { return powf(x, y); }
 INLINE sf log_gamma(sf x) { return lgammaf(x); }
 INLINE sf sine(sf x) { return sinf(x); }

@@ -10,8 +10,9 @@ from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
 from acap_jax.engines.fused import tensors
-from acap_jax.engines.fused.code import Buffer, Code, Node, Unsupported
+from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame, Value, write_back
+from acap_jax.engines.fused.nodes import Buffer, Node
 from acap_jax.engines.fused.steps import is_key
 from acap_jax.engines.fused.tensors import Memory, Scalars, Tensor
 

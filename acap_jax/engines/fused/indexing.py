@@ -9,8 +9,9 @@ import numpy as np
 from jax.lax import GatherScatterMode as Mode
 
 from acap_jax.engines.fused import tensors
-from acap_jax.engines.fused.code import Code, Node, Unsupported
+from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame
+from acap_jax.engines.fused.nodes import Node
 from acap_jax.engines.fused.tensors import SELECTED, Index, Scalars, Tensor, plain
 
 Target = Callable[[Index], tuple[Index, Node]]

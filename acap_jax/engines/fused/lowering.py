@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from acap_jax.engines.fused import tensors
-from acap_jax.engines.fused.code import Buffer, Code, Unsupported
+from acap_jax.engines.fused.code import Code, Unsupported
+from acap_jax.engines.fused.nodes import Buffer
 from acap_jax.engines.fused.steps import Name, Routine, Step, flatten, is_key
 from acap_jax.engines.fused.tensors import Lazy, Memory, Tensor
 from acap_jax.engines.fused.unrolling import Limits, Origin

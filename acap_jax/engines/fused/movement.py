@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acap_jax.engines.fused.code import Node
 from acap_jax.engines.fused.lowering import Frame
+from acap_jax.engines.fused.nodes import Node
 from acap_jax.engines.fused.tensors import (
     Index,
+    Lazy,
     Memory,
     Scalars,
     Tensor,
@@ -163,10 +164,6 @@ def pad(
 
 def iota(frame: Frame, *, shape: Sequence[int], dimension: int) -> Tensor:
     code, kind = frame.code, frame.kind
-    return computed(
-        code,
-        shape,
-        kind,
-        lambda i: code.convert(code.apply("add", i[dimension], 0), kind),
-        [],
+    return Lazy(
+        code, shape, kind, lambda i: code.convert(code.apply("add", i[dimension], 0), kind), [], 0
     )

@@ -19,17 +19,24 @@ template <class T> INLINE T choose(sb mask, T yes, T no) { return mask ? yes : n
 #define NOT_A_NUMBER bits<sf>(0x7fc00000u)
 #define UNBOUNDED bits<sf>(0x7f800000u)
 
-template <class F> INLINE F greater_or_second(F a, F b) { return a > b ? a : b; }
-template <class F> INLINE F less_or_second(F a, F b) { return a < b ? a : b; }
+template <class T> INLINE T plain_maximum(T a, T b) { return a > b ? a : b; }
+template <class T> INLINE T plain_minimum(T a, T b) { return a < b ? a : b; }
 
+#if __CUDA_ARCH__ >= 800
+INLINE sf plain_maximum(sf a, sf b) { asm("max.NaN.ftz.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b)); return a; }
+INLINE sf plain_minimum(sf a, sf b) { asm("min.NaN.ftz.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b)); return a; }
+template <class U> INLINE sf maximum(sf a, sf b) { return plain_maximum(a, b); }
+template <class U> INLINE sf minimum(sf a, sf b) { return plain_minimum(a, b); }
+#else
 // NaN wins, and -0 is below 0. The two orders of comparing differ in just those cases.
 template <class U, class F> INLINE F minimum(F a, F b) {
-  return bits<F>(bits<U>(less_or_second(a, b)) | bits<U>(less_or_second(b, a)));
+  return bits<F>(bits<U>(plain_minimum(a, b)) | bits<U>(plain_minimum(b, a)));
 }
 template <class U, class F> INLINE F maximum(F a, F b) {
-  U one = bits<U>(greater_or_second(a, b)), other = bits<U>(greater_or_second(b, a));
+  U one = bits<U>(plain_maximum(a, b)), other = bits<U>(plain_maximum(b, a));
   return bits<F>((one & other) | ((one | other) & 0x7fffffffu));
 }
+#endif
 
 // Dividing by zero gives all ones, and leaves the numerator over.
 INLINE si quotient(si a, si b) { return b == 0 ? -1 : b == -1 ? (si)-(su)a : a / b; }
@@ -41,6 +48,8 @@ INLINE su high_word(su a, su b) { return (unsigned long long)a * b >> 32; }
 template <class T> INLINE T sign(T x) { return x > T(0) ? T(1) : x < T(0) ? T(-1) : x; }
 template <class T> INLINE sf to_float(T x) { return (sf)x; }
 INLINE sf inverse_root(sf x) { return 1 / sqrtf(x); }
+INLINE sf magnitude(sf x) { return fabsf(x); }
+INLINE si truncated(sf x) { return (si)x; }
 
 // Conversions saturate, and take NaN to zero.
 INLINE si to_signed(sf x) {

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from acap_jax.engines.fused import tensors
-from acap_jax.engines.fused.code import Code, Node
+from acap_jax.engines.fused.code import Code
 from acap_jax.engines.fused.lowering import Frame
 from acap_jax.engines.fused.movement import transposed
+from acap_jax.engines.fused.nodes import Node
 from acap_jax.engines.fused.scalars import DTYPES
 from acap_jax.engines.fused.tensors import Index, Memory, Scalars, Tensor
 from acap_jax.engines.fused.unrolling import ALWAYS_UNROLLED
@@ -95,8 +96,25 @@ def _accumulator(
     return [start, start], kahan
 
 
+def _in_pairs(code: Code, op: str, nodes: list[Node]) -> Node:
+    """As a tree, since a processor would wait for each link of a chain."""
+    if len(nodes) == 1:
+        return nodes[0]
+    halves = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+    return code.apply(op, *(_in_pairs(code, op, half) for half in halves))
+
+
 def reduce(op: str, frame: Frame, x: Tensor, *, axes: Sequence[int]) -> Tensor:
     rows, extent = _last(x, axes), [x.shape[axis] for axis in axes]
+    is_exact = x.kind != "f" or op in ("max", "min")
+    if is_exact and 0 < x.size <= frame.code.unrolled and op in ("max", "min"):
+        places = list(itertools.product(*map(range, extent)))
+        return Scalars.of(
+            frame.code,
+            frame.shape,
+            x.kind,
+            lambda index: _in_pairs(frame.code, op, [rows.at((*index, *n)) for n in places]),
+        )
     start, take = _accumulator(frame.code, op, x.kind, math.prod(extent) > PLAIN_SUM)
     return _reduced(
         frame, extent, start, lambda index, inner, sofar: take(sofar, rows.at((*index, *inner)))

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from acap_jax.engines.fused import draws, flow, indexing, linear, movement, reductions, sorting
-from acap_jax.engines.fused.code import Code, Node, Unsupported
+from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame, Rule, Value, in_jax
+from acap_jax.engines.fused.nodes import Node
 from acap_jax.engines.fused.scalars import ALL, DTYPES, OPERATIONS
 from acap_jax.engines.fused.tensors import Index, Tensor, computed, constant, viewed
 

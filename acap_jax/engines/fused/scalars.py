@@ -44,14 +44,14 @@ def _comparison(symbol: str, fold: Callable[..., Any]) -> Operation:
     return Operation({"fiu": f"mask_of({{0}} {symbol} {{1}})", "b": truths}, fold, "b")
 
 
-def _extreme(name: str, symbol: str, logical: str, fold: Callable[..., Any]) -> Operation:
+def _extreme(name: str, logical: str, fold: Callable[..., Any]) -> Operation:
     def with_signed_zeros(a: Any, b: Any) -> Any:
         return (
             fold(a, b) if a != b else a if fold(*np.copysign(1, [a, b])) == np.copysign(1, a) else b
         )
 
     templates = {
-        "iu": f"{{0}} {symbol} {{1}} ? {{0}} : {{1}}",
+        "iu": f"plain_{name}({{0}}, {{1}})",
         "f": f"{name}<{{U}}>({{0}}, {{1}})",
         "b": f"{{0}} {logical} {{1}}",
     }
@@ -77,11 +77,11 @@ OPERATIONS: dict[str, Operation] = {
     "rem": Operation({"f": "fmodf", "iu": "leftover"}),
     "mulhi": Operation({"i": "high_word", "u": "high_word({0}, {1})"}),
     "abs": Operation(
-        {"f": "bits<{T}>(bits<{U}>({0}) & 0x7fffffff)", "i": "{0} < 0 ? ({I})-({U}){0} : {0}"}, abs
+        {"f": "magnitude({0})", "i": "{0} < 0 ? ({I})-({U}){0} : {0}"}, abs
     ),
     "sign": Operation({"fiu": "sign"}, np.sign),
-    "max": _extreme("maximum", ">", "|", np.maximum),
-    "min": _extreme("minimum", "<", "&", np.minimum),
+    "max": _extreme("maximum", "|", np.maximum),
+    "min": _extreme("minimum", "&", np.minimum),
     "eq": _comparison("==", operator.eq),
     "ne": _comparison("!=", operator.ne),
     "lt": _comparison("<", operator.lt),
@@ -116,9 +116,14 @@ OPERATIONS: dict[str, Operation] = {
 # These have no primitive of the same name: rules are made of them.
 HELPERS: dict[str, Operation] = {
     "select": Operation({"fiub": "choose({0}, {1}, {2})"}),
-    # Against a constant other than 0 or NaN, one comparison gets every case right.
-    "max_with_bound": Operation({"f": "greater_or_second({1}, {0})"}),
-    "min_with_bound": Operation({"f": "less_or_second({1}, {0})"}),
+    # Without the guards that `shortcuts` has found needless. Of an extreme's operands, the second
+    # is no NaN and they are not zeros of opposite signs.
+    "plain_max": Operation({"f": "plain_maximum({1}, {0})"}),
+    "plain_min": Operation({"f": "plain_minimum({1}, {0})"}),
+    "plain_shift_left": Operation({"iu": "({T})(({U}){0} << ({U}){1})"}, operator.lshift),
+    "plain_shift_right": Operation({"iu": "{0} >> {1}"}, operator.rshift),
+    "plain_to_i": Operation({"f": "truncated({0})"}, None, "i"),
+    "ratio": Operation({"f": "ratio({0}, {1})"}, work=5),
     "erf_inv_given_log": _function("inverse_erf"),
     "round_away": Operation({"f": "roundf"}),
     "round_even": Operation({"f": "rintf"}),

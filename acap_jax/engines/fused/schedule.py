@@ -7,7 +7,7 @@ be alive at once and overflow the registers. So wide steps are computed when the
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from acap_jax.engines.fused.code import CONTROL, WRITES, Buffer, Node
+from acap_jax.engines.fused.nodes import CONTROL, WRITES, Buffer, Node
 from acap_jax.engines.fused.scalars import ALL
 
 WIDE = 40

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acap_jax.engines.fused.code import CONTROL, WRITES, Block, Buffer, Code, Node
+from acap_jax.engines.fused.code import Code
+from acap_jax.engines.fused.nodes import CONTROL, WRITES, Block, Buffer, Node
 from acap_jax.engines.fused.scalars import ALL
 from acap_jax.engines.fused.schedule import when_needed
 from acap_jax.engines.fused.unrolling import SCATTERED_COST, Origin

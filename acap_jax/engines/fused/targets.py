@@ -22,6 +22,9 @@ from acap_jax.engines.fused.source import Layout, Source
 SHORT = ("ceilf", "floorf", "rintf", "sqrtf", "to_signed")
 """Functions of a few instructions. Inlining the others would only slow the compiler."""
 
+CUDA_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=true", "-w")
+"""So that a GPU rounds as a CPU does."""
+
 Launch = Callable[[Any, Any], None]
 """Runs the kernel on memory [groups, words] and on the shared words."""
 
@@ -156,7 +159,7 @@ class Cuda(Target):
             versions = nvrtc.nvrtcVersion(), first.xp.cuda.runtime.driverGetVersion()
         except (ImportError, RuntimeError) as error:
             raise Unavailable(f"NVRTC does not work here ({error}): {CUDA_EXTRA}") from None
-        self.identity = repr([first.name, versions])
+        self.identity = repr([first.name, versions, CUDA_OPTIONS])
 
     def compile(self, text: str, path: Path) -> None:
         path.write_bytes(cubin(text, self._capability))
@@ -175,12 +178,7 @@ class Cuda(Target):
 def cubin(text: str, capability: str) -> bytes:
     from cuda.bindings import nvrtc
 
-    options = [
-        f"--gpu-architecture=sm_{capability}".encode(),
-        b"--std=c++17",
-        b"--fmad=false",
-        b"-w",
-    ]
+    options = [o.encode() for o in (f"--gpu-architecture=sm_{capability}", *CUDA_OPTIONS)]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

@@ -11,7 +11,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from acap_jax.engines.fused.code import Address, Buffer, Code, Node, Unsupported
+from acap_jax.engines.fused.code import Address, Code, Unsupported
+from acap_jax.engines.fused.nodes import Buffer, Node
 from acap_jax.engines.fused.unrolling import ALWAYS_UNROLLED
 
 LOOP_WORK = 128
