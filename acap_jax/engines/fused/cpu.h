@@ -69,7 +69,12 @@ INLINE vwide even_products(vwide a, vwide b) {
 }
 INLINE vu high_word(vu a, vu b) {
   vwide even = even_products((vwide)a, (vwide)b), odd = even_products((vwide)a >> 32, (vwide)b >> 32);
+#ifdef __AVX512F__
+  asm("vpshufd $0xf5, %1, %0%{%2%}" : "+v"(odd) : "v"(even), "Yk"((unsigned short)0x5555));
+  return (vu)odd;
+#else
   return (vu)(even >> 32 | odd & 0xffffffff00000000);
+#endif
 }
 
 INLINE bool anywhere(vb mask) {
@@ -86,11 +91,19 @@ template <int n> INLINE auto words_at(const si* at) {
   return words;
 }
 
-// Words first, first + step, ... of a and b laid end to end.
-template <int first, int step, class V, int... n> INLINE auto every(V a, V b, std::integer_sequence<int, n...>) {
-  return __builtin_shufflevector(a, b, (first + step * n)...);
-}
 template <int n> using Count = std::make_integer_sequence<int, n>;
+template <class V, int... n> INLINE auto joined(V a, V b, std::integer_sequence<int, n...>) {
+  return __builtin_shufflevector(a, b, n...);
+}
+// The even or the odd blocks of four words, of a and then of b.
+template <int odd, int... n> INLINE vi every_other_block(vi a, vi b, std::integer_sequence<int, n...>) {
+  return __builtin_shufflevector(a, b, (8 * (n / 4) + 4 * odd + n % 4)...);
+}
+// Within each block, the even or the odd words of a and then of b.
+template <int odd, int... n> INLINE vi every_other_word(vi a, vi b, std::integer_sequence<int, n...>) {
+  return (vi)__builtin_shufflevector((vf)a, (vf)b, (4 * (n / 4) + n % 4 / 2 * LANES + n % 2 * 2 + odd)...);
+}
+template <int... n> INLINE vi lane_numbers(std::integer_sequence<int, n...>) { return vi{n...}; }
 
 // Scalar code reads lanes quickest from memory; the compiler would extract them one by one.
 struct Lanes {
@@ -99,31 +112,48 @@ struct Lanes {
   __attribute__((always_inline)) long operator[](int lane) const { return ((const si*)&all)[lane]; }
 };
 
+template <int stride> INLINE Lanes in_own_copies(vi index) { return index + stride * lane_numbers(Count<LANES>()); }
+
 // Only shared and interleaved words are loaded singly, and at the same index in every lane.
 template <int stride> INLINE auto load(const si* at, si index) {
   if constexpr (stride == 0) return at[index];
   else return words_at<LANES>(at + index * LANES);
 }
 
-template <int stride, int width, int rows> INLINE auto rows_from(const si* at, const Lanes& indices, int lane) {
-  if constexpr (rows == 1) return words_at<width>(at + lane * (long)stride + indices[lane]);
-  else return every<0, 1>(rows_from<stride, width, rows / 2>(at, indices, lane),
-                          rows_from<stride, width, rows / 2>(at, indices, lane + rows / 2), Count<rows * width>());
+// The rows of every fourth lane, end to end.
+template <int width, int rows> INLINE auto rows_from(const si* at, const Lanes& places, int lane) {
+  if constexpr (rows == 1) return words_at<width>(at + places[lane]);
+  else return joined(rows_from<width, rows / 2>(at, places, lane), rows_from<width, rows / 2>(at, places, lane + 2 * rows),
+                     Count<rows * width>());
 }
 
 template <int width> struct Row { vi word[width]; };
 
-// Each lane's row, transposed by separating even from odd words log2(width) times.
-template <int stride, int width> INLINE Row<width> load_row(const si* at, vi index) {
-  Lanes indices(index);
-  Row<width> row;
-  UNROLL for (int n = 0; n < width; n++) row.word[n] = rows_from<stride, width, LANES / width>(at, indices, n * (LANES / width));
-  UNROLL for (int done = 1; done < width; done *= 2) {
-    Row<width> before = row;
-    UNROLL for (int n = 0; n < width / 2; n++) {
-      row.word[n] = every<0, 2>(before.word[2 * n], before.word[2 * n + 1], Count<LANES>());
-      row.word[n + width / 2] = every<1, 2>(before.word[2 * n], before.word[2 * n + 1], Count<LANES>());
+template <int count, bool by_blocks> INLINE Row<count> transposed(Row<count> row) {
+  UNROLL for (int done = 1; done < count; done *= 2) {
+    Row<count> before = row;
+    UNROLL for (int n = 0; n < count / 2; n++) {
+      vi a = before.word[2 * n], b = before.word[2 * n + 1];
+      if constexpr (by_blocks) row.word[n] = every_other_block<0>(a, b, Count<LANES>()), row.word[n + count / 2] = every_other_block<1>(a, b, Count<LANES>());
+      else row.word[n] = every_other_word<0>(a, b, Count<LANES>()), row.word[n + count / 2] = every_other_word<1>(a, b, Count<LANES>());
     }
+  }
+  return row;
+}
+
+// Each lane's row, transposed: first by blocks of four words, then within them.
+template <int stride, int width> INLINE Row<width> load_row(const si* at, vi index) {
+  constexpr int blocks = width / 4, rows = LANES / width;
+  Lanes places = in_own_copies<stride>(index);
+  Row<blocks> fourths[4];
+  UNROLL for (int lane = 0; lane < 4; lane++) {
+    UNROLL for (int n = 0; n < blocks; n++) fourths[lane].word[n] = rows_from<width, rows>(at, places, lane + 4 * n * rows);
+    fourths[lane] = transposed<blocks, true>(fourths[lane]);
+  }
+  Row<width> row;
+  UNROLL for (int n = 0; n < blocks; n++) {
+    Row<4> four = transposed<4, false>({{fourths[0].word[n], fourths[1].word[n], fourths[2].word[n], fourths[3].word[n]}});
+    UNROLL for (int word = 0; word < 4; word++) row.word[4 * n + word] = four.word[word];
   }
   return row;
 }
@@ -140,16 +170,16 @@ template <int stride, int spare, class Index, class Mask> INLINE void store(si* 
     vi merged = choose(mask, value, load<1>(at, index));
     memcpy(at + index * LANES, &merged, sizeof merged);
   } else {
-    Lanes indices(unless_masked<spare>(index, mask)), values(value);
-    WRITE_LANES at[lane * (long)stride + indices[lane]] = values[lane];
+    Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask)), values(value);
+    WRITE_LANES at[places[lane]] = values[lane];
   }
 }
 
 template <int stride, int spare, class Index, class Mask> INLINE void increase(si* at, Index index, Mask mask, vi value) {
   if constexpr (stride == 1) store<1, spare>(at, index, mask, load<1>(at, index) + value);
   else {
-    Lanes indices(unless_masked<spare>(index, mask)), values(value);
-    WRITE_LANES at[lane * (long)stride + indices[lane]] += (si)values[lane];
+    Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask)), values(value);
+    WRITE_LANES at[places[lane]] += (si)values[lane];
   }
 }
 
@@ -159,11 +189,11 @@ template <int... n> INLINE auto interleaved(vi a, vi b, std::integer_sequence<in
 }
 
 template <int stride, int spare, class Index, class Mask> INLINE void increase(si* at, Index index, Mask mask, vi first, vi second) {
-  Lanes indices(unless_masked<spare>(index, mask));
+  Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask));
   Row<2> pairs = interleaved(first, second, Count<LANES>());
   asm("" : "+m"(pairs));
   WRITE_LANES {
-    si* pair = at + lane * (long)stride + indices[lane];
+    si* pair = at + places[lane];
     auto sum = words_at<2>(pair) + words_at<2>((const si*)&pairs + 2 * lane);
     memcpy(pair, &sum, sizeof sum);
   }

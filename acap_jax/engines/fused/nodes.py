@@ -1,6 +1,7 @@
 """The statements of a kernel, and the memory that they reach."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,12 @@ class Node:
 
     def equals(self, value: int) -> bool:
         return self.is_constant and bool(self.detail == value)
+
+    def with_inner(self) -> Iterator["Node"]:
+        """Itself, and all the statements of its loop or branch."""
+        yield self
+        for node in self.detail.nodes if isinstance(self.detail, Block) else ():
+            yield from node.with_inner()
 
 
 @dataclasses.dataclass(frozen=True)

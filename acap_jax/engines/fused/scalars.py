@@ -76,9 +76,7 @@ OPERATIONS: dict[str, Operation] = {
     "div": Operation({"f": "{0} / {1}", "iu": "quotient"}, work=5),
     "rem": Operation({"f": "fmodf", "iu": "leftover"}),
     "mulhi": Operation({"i": "high_word", "u": "high_word({0}, {1})"}),
-    "abs": Operation(
-        {"f": "magnitude({0})", "i": "{0} < 0 ? ({I})-({U}){0} : {0}"}, abs
-    ),
+    "abs": Operation({"f": "magnitude({0})", "i": "{0} < 0 ? ({I})-({U}){0} : {0}"}, abs),
     "sign": Operation({"fiu": "sign"}, np.sign),
     "max": _extreme("maximum", "|", np.maximum),
     "min": _extreme("minimum", "&", np.minimum),

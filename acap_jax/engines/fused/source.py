@@ -12,6 +12,7 @@ import numpy as np
 
 from acap_jax.engines.fused.code import Code
 from acap_jax.engines.fused.nodes import CONTROL, WRITES, Block, Buffer, Node
+from acap_jax.engines.fused.overlap import overlapped
 from acap_jax.engines.fused.scalars import ALL
 from acap_jax.engines.fused.schedule import when_needed
 from acap_jax.engines.fused.unrolling import SCATTERED_COST, Origin
@@ -33,13 +34,6 @@ class Place(NamedTuple):
     """From one lane's copy to the next: 1 if interleaved, 0 if shared."""
 
 
-def _walk(block: Block) -> Iterator[Node]:
-    for node in block.nodes:
-        yield node
-        if isinstance(node.detail, Block):
-            yield from _walk(node.detail)
-
-
 def _reachable(edges: dict[object, list[object]], roots: Iterable[object]) -> set[object]:
     found, pending = set(), list(roots)
     while pending:
@@ -53,7 +47,7 @@ class Source:
     def __init__(self, code: Code, interface: list[Buffer], layout: Layout) -> None:
         """`interface` has the buffers that the host reads or writes."""
         self._layout = layout
-        self._analyse(list(_walk(code.block)), interface)
+        self._analyse([part for node in code.block.nodes for part in node.with_inner()], interface)
         self.places: dict[Buffer, Place] = {}
         self.group_words = self.shared_words = 0
         for buffer in code.buffers:
@@ -110,7 +104,7 @@ class Source:
         """`passed` has the conditions that some lane met on the way here."""
         nodes = list(when_needed([node for node in block.nodes if node in self._live]))
         rows, pairs = self._rows(nodes), self._pairs(nodes)
-        for node in nodes:
+        for node in overlapped(nodes) if self._layout.rows else nodes:
             if isinstance(node.detail, Block):
                 yield (
                     "for (;;) {"
