@@ -7,6 +7,7 @@ The generator is Philox-4x32-10 (Salmon et al., 2011). JAX's own version spends 
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,11 +49,13 @@ def _blocks(words: Array, purpose: Purpose, index: Array) -> Array:
     return jnp.stack(philox((words[0], words[1]), counter), axis=-1)
 
 
-def random_bits(words: Array, bit_width: int, shape: tuple[int, ...]) -> Array:
+def random_bits(
+    words: Array, bit_width: int, shape: tuple[int, ...], first_block: Any = 0
+) -> Array:
     if bit_width > 32:
         raise NotImplementedError("draws are 32-bit: ask for dtype=jnp.float32 or jnp.int32")
     size = math.prod(shape)
-    blocks = _blocks(words, Purpose.BITS, jnp.arange(-(-size // 4), dtype=np.uint32))
+    blocks = _blocks(words, Purpose.BITS, first_block + jnp.arange(-(-size // 4), dtype=np.uint32))
     return blocks.ravel()[:size].reshape(shape).astype(f"uint{bit_width}")
 
 

@@ -159,6 +159,7 @@ template <int stride, int width> INLINE Row<width> load_row(const si* at, vi ind
 }
 
 // Inlined, a few dozen of these take GCC ten seconds.
+template <int stride, int width> OUTLINE Row<width> load_row_apart(const si* at, vi index) { return load_row<stride, width>(at, index); }
 template <int stride> OUTLINE vi load_scattered(const si* at, vi index) { return load_row<stride, 4>(at, index).word[0]; }
 
 // A lane that is masked off writes to the spare words after its table, which saves a branch.

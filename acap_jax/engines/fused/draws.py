@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from acap_jax.core import randomness
 from acap_jax.engines.fused.code import Unsupported
 
+UNROLLED_DRAWS = 32
 THREEFRY_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 THREEFRY_PARITY = np.uint32(0x1BD11BDA)
 
@@ -36,8 +38,17 @@ def seed(seeds: Array, *, impl: Any) -> Array:
 def bits(keys: Array, *, bit_width: int, shape: tuple[int, ...], num_streams: int = 1) -> Array:
     if num_streams != 1:
         raise Unsupported("with several streams")
-    draw = _for_each(lambda key: _generator(keys).random_bits(key, bit_width, shape), keys.ndim)
-    return draw(jax.random.key_data(keys))
+    is_long = _generator(keys).name == randomness.NAME and math.prod(shape) > UNROLLED_DRAWS
+    draw = _in_passes if is_long else _generator(keys).random_bits
+    return _for_each(lambda key: draw(key, bit_width, shape), keys.ndim)(jax.random.key_data(keys))
+
+
+def _in_passes(words: Array, bit_width: int, shape: tuple[int, ...]) -> Any:
+    """A loop over two blocks at a time, since each block is a hundred statements."""
+    size = math.prod(shape)
+    firsts = 2 * jnp.arange(-(-size // 8), dtype=np.uint32)
+    drawn = lax.map(lambda first: randomness.random_bits(words, bit_width, (8,), first), firsts)
+    return drawn.ravel()[:size].reshape(shape)
 
 
 def split(keys: Array, *, shape: tuple[int, ...]) -> Array:

@@ -14,7 +14,7 @@ from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.lowering import Frame, Value, write_back
 from acap_jax.engines.fused.nodes import Buffer, Node
 from acap_jax.engines.fused.steps import is_key
-from acap_jax.engines.fused.tensors import Memory, Scalars, Tensor
+from acap_jax.engines.fused.tensors import Lazy, Memory, Scalars, Tensor
 
 IN_VARIABLES = tensors.SELECTED
 """Larger arrays pass through a loop or a branch in memory, where an index can reach them."""
@@ -131,32 +131,64 @@ def scan(
     rows = list(operands[unscanned:])
     first = list(operands[constant_count:unscanned])
 
-    def inputs(values: list[Value], position: int | Node) -> list[Value]:
-        row = jax.tree.map(lambda x: tensors.viewed(x, x.shape[1:], lambda i: (position, *i)), rows)
-        return constants + values + _small_ones_read(row)
-
     is_small = all(x.is_small for x in jax.tree.leaves(first)) and 0 < length <= code.unrolled
     if is_small and not 0 < unroll < length and carried == len(step.outputs):
         for number in range(length)[:: -1 if reverse else 1]:
-            first = frame.inline(jaxpr, inputs(first, number))
+            row = jax.tree.map(partial(_row, number), rows)
+            first = frame.inline(jaxpr, constants + first + _small_ones_read(row))
         return first
     carry = Carry.of(frame, first, [constants, rows])
-    stacks = [_unfilled(code, name.aval) for name in step.outputs[carried:]]
+    stacks = _stacks(frame, [name.aval for name in step.outputs[carried:]], rows, constants)
     if length == 0:
         return carry.read() + stacks
+    homes = {stack.buffer for stack in jax.tree.leaves(stacks)}
+    rows = jax.tree.map(_indexable, rows)
     with code.counting(length) as count:
         position = code.apply("sub", length - 1, count) if reverse else count
-        results = frame.call(jaxpr, inputs(carry.read(), position), carry.buffers)
-
-        def append(stack: Memory, result: Tensor) -> None:
-            unroll = isinstance(result, Scalars)
-            tensors.each(
-                code, result.shape, lambda i: stack.put((position, *i), result.at(i)), unroll
-            )
-
-        jax.tree.map(append, stacks, results[carried:])
-        carry.write(results[:carried])
+        row = jax.tree.map(
+            lambda x: x.row(position) if x.sources & homes else _row(position, x), rows
+        )
+        inputs = constants + carry.read() + _small_ones_read(row)
+        results = frame.call(jaxpr, inputs, [*carry.buffers, *homes])
+        kept = jax.tree.map(lambda x: x.detached() if x.sources & homes else x, results[:carried])
+        places = [stack.row(position) for stack in jax.tree.leaves(stacks)]
+        write_back(places, jax.tree.leaves(results[carried:]))
+        carry.write(kept)
     return carry.read() + stacks
+
+
+def _row(position: int | Node, x: Tensor) -> Tensor:
+    return tensors.viewed(x, x.shape[1:], lambda index: (position, *index))
+
+
+def _indexable(x: Tensor) -> Tensor:
+    """Named scalars go to memory, or each pass would pick its row by selects."""
+    if not isinstance(x, Scalars):
+        return x
+    first = Scalars(x.code, x.nodes[0, ...], x.kind)
+    if (x.nodes != first.nodes).any():
+        return x.in_memory()
+    return Lazy(x.code, x.shape, x.kind, lambda index: first.at(index[1:]), [], 0)
+
+
+def _stacks(frame: Frame, avals: list[Any], rows: list[Value], others: list[Value]) -> list[Value]:
+    """Where a loop's results go. A scanned table that nothing else reads is updated in place."""
+    stacks, untaken = [_unfilled(frame.code, aval) for aval in avals], list(range(len(rows)))
+    for place, stack in enumerate(stacks):
+        for n in untaken:
+            x, rest = rows[n], [others, rows[:n], rows[n + 1 :]]
+            if _are_alike(x, stack) and frame.is_spare(x, rest):
+                stacks[place] = x
+                untaken.remove(n)
+                break
+    for stack in jax.tree.leaves(stacks):
+        stack.is_looped = True
+    return stacks
+
+
+def _are_alike(one: Value, other: Value) -> bool:
+    in_memory = isinstance(one, Memory) and isinstance(other, Memory)
+    return in_memory and (one.shape, one.kind) == (other.shape, other.kind)
 
 
 def cond(frame: Frame, selector: Tensor, *operands: Value, branches: Sequence[Any]) -> list[Value]:

@@ -14,13 +14,14 @@ from acap_jax.engines.fused.code import Code, Unsupported
 from acap_jax.engines.fused.nodes import Buffer
 from acap_jax.engines.fused.steps import Name, Routine, Step, flatten, is_key
 from acap_jax.engines.fused.tensors import Lazy, Memory, Tensor
-from acap_jax.engines.fused.unrolling import Limits, Origin
+from acap_jax.engines.fused.unrolling import ALWAYS_UNROLLED, Limits, Origin
 
 Value = Any
 """A tensor or, for an array of random keys, a tuple with a tensor for each of a key's words."""
 Rule = Callable[..., Any]
 """Takes the frame, the step's operands, and by name each of its params that is not `IMPLIED`."""
 
+FLOW = ("scan", "while", "cond")
 HINTS = (
     "accuracy indices_are_sorted out_sharding precision sharding unique_indices weak_type "
     "is_stable linear branches_platforms _split_transpose"
@@ -75,15 +76,7 @@ class Frame:
             is_part = origin == self.code.origin
             self.step, self._inner = step, self._origins if is_part else _within(origin)
             try:
-                with self.code.charging(origin, self._limits.of_step(origin)):
-                    operands = [self._value(name) for name in step.inputs]
-                    for name in set(step.inputs):
-                        unread[name] -= 1
-                        if not unread[name]:
-                            self._values.pop(name, None)
-                    for name, result in zip(step.outputs, self._apply(step, operands), strict=True):
-                        if unread[name]:
-                            self._values[name] = self._kept(result, name, unread[name], is_part)
+                self._lower(step, origin, unread, is_part)
             except UnsupportedStep as error:
                 error.line = error.line or step.source_line
                 raise
@@ -91,6 +84,23 @@ class Frame:
                 message = f"the primitive {step.primitive} {described(reason)}".strip()
                 raise UnsupportedStep(message, step.source_line) from reason
         return [self._value(name) for name in routine.outputs]
+
+    def _lower(self, step: Step, origin: Origin, unread: Counter[Name], is_part: bool) -> None:
+        known = [self._values.get(name) for name in step.inputs]
+        looped = step.primitive not in FLOW and _is_looped(known)
+        limit = ALWAYS_UNROLLED if looped else self._limits.of_step(origin)
+        with self.code.charging(origin, limit):
+            operands = [self._value(name) for name in step.inputs]
+            for name in set(step.inputs):
+                unread[name] -= 1
+                if not unread[name]:
+                    self._values.pop(name, None)
+            for name, result in zip(step.outputs, self._apply(step, operands), strict=True):
+                if unread[name]:
+                    stays_lazy = is_part or looped or _is_looped(result)
+                    self._values[name] = self._kept(result, name, unread[name], stays_lazy)
+                    for tensor in jax.tree.leaves(self._values[name]):
+                        tensor.is_looped |= looped
 
     def call(
         self, jaxpr: Any, inputs: Sequence[Value], given: Iterable[Buffer] = ()
@@ -131,7 +141,7 @@ class Frame:
             return results if isinstance(results, list) else [results]
 
         keys = [operand for operand in operands if isinstance(operand, tuple)]
-        if not keys or step.primitive.startswith(("random_", "scan", "while", "cond")):
+        if not keys or step.primitive.startswith(("random_", *FLOW)):
             return results_of(operands)
         if not is_key(step.outputs[0].aval):
             raise Unsupported("on keys")
@@ -141,15 +151,15 @@ class Frame:
         )
         return list(zip(*map(results_of, by_word), strict=True))
 
-    def _kept(self, result: Value, name: Name, readers: int, is_part: bool) -> Value:
+    def _kept(self, result: Value, name: Name, readers: int, stays_lazy: bool) -> Value:
         """The result in the form in which later steps should read it."""
         if isinstance(result, tuple):
-            return tuple(self._kept(word, name, readers, is_part) for word in result)
+            return tuple(self._kept(word, name, readers, stays_lazy) for word in result)
         if (result.shape, result.kind) != (name.aval.shape, _kind(name.aval)):
             raise Unsupported(f"with a result of {name.aval.str_short()}")
         # Left lazy, the work that was too costly to unroll would be unrolled by its readers.
         is_held_back = self.code.unrolled < result.size <= self._limits.around(self.code.origin)
-        if result.work and is_held_back and not is_part:
+        if result.work and is_held_back and not stays_lazy:
             return result.copied()
         return result.reusable() if readers > 1 else result
 
@@ -183,6 +193,10 @@ class Frame:
         if isinstance(tensor, Memory) and self.is_spare(tensor, others):
             return tensor
         return tensor.copied()
+
+
+def _is_looped(value: Value) -> bool:
+    return any(x.is_looped and x.size > ALWAYS_UNROLLED for x in jax.tree.leaves(value))
 
 
 def _within(origin: Origin) -> Iterator[Origin]:

@@ -46,7 +46,7 @@ def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     if isinstance(x, Scalars):
         return Scalars(code, x.nodes.reshape(shape), x.kind)
     if isinstance(x, Memory):
-        return Memory(code, shape, x.kind, x.buffer)
+        return Memory(code, shape, x.kind, x.buffer, x.start)
 
     def same_axes(index: Index) -> Index:
         parts = (part for part, length in zip(index, shape, strict=True) if length != 1)

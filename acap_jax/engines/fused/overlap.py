@@ -33,7 +33,8 @@ COSTS = {
 def overlapped(nodes: list[Node]) -> Iterator[Node]:
     """Nothing moves past a loop, or past the way out of one."""
     for is_fence, part in itertools.groupby(nodes, lambda node: node.op in ("loop", "leave")):
-        yield from part if is_fence else _as_they_could_start(list(part))
+        together = list(part)
+        yield from together if is_fence else _as_they_could_start(together)
 
 
 def _prerequisites(nodes: list[Node]) -> Iterator[set[int]]:

@@ -19,6 +19,8 @@ from acap_jax.engines.fused.unrolling import SCATTERED_COST, Origin
 
 CACHE_LINE = 16
 """In words."""
+INLINED_WORDS = 128
+"""A block that reads more than this from rows calls a function for each row."""
 
 
 class Layout(NamedTuple):
@@ -126,7 +128,7 @@ class Source:
                 if writes := pairs.get(node, [node]):
                     yield self._write(writes, passed)
             elif node in rows:
-                yield from self._row(node, rows[node])
+                yield from self._row(node, rows[node], is_inlined=len(rows) <= INLINED_WORDS)
             else:
                 yield self._definition(node, self._expression(node))
 
@@ -142,7 +144,8 @@ class Source:
         if node.op in ("variable", "read"):
             return args[0]
         if node.op == "select":
-            args[0] = self._name(node.args[0])
+            # A choice between vectors by one flag would be a branch, which is slow to compile.
+            args[0] = args[0] if node.args[0] in self._varying else f"mask_of({args[0]})"
         template = str(ALL[node.op].template(node.args[-1].kind))
         if template.isidentifier():
             return (
@@ -180,7 +183,7 @@ class Source:
     def _is_scattered(self, load: Node) -> bool:
         return load.args[0] in self._varying or self.places[load.detail.buffer].stride > 1
 
-    def _row(self, node: Node, row: list[Node]) -> Iterator[str]:
+    def _row(self, node: Node, row: list[Node], is_inlined: bool) -> Iterator[str]:
         first = row[0].detail.offset
         if len(row) == 1:
             call = f"load_scattered{self._memory(node)}, {self._name(node.args[0], True)})"
@@ -189,7 +192,8 @@ class Source:
             width = max(4, 1 << (row[-1].detail.offset - first).bit_length())
             name = f"row_{self._name(node)}"
             index = self._name(node.args[0], True)
-            yield f"auto {name} = load_row{self._memory(row[0], width)}, {index});"
+            function = "load_row" if is_inlined else "load_row_apart"
+            yield f"auto {name} = {function}{self._memory(row[0], width)}, {index});"
             for load in row:
                 yield self._definition(
                     load, f"bits<v{load.kind}>({name}.word[{load.detail.offset - first}])"

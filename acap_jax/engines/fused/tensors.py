@@ -44,6 +44,9 @@ class Tensor:
     chain = 0
     work = 0
     """The operations that reading one element takes."""
+    is_looped = False
+    """Whether it stems from a real loop. Work on it then gets loops too, or the code would grow
+    with the length of the first after all."""
 
     def __init__(self, code: Code, shape: Sequence[int], kind: str) -> None:
         self.code, self.shape, self.kind = code, tuple(shape), kind
@@ -51,7 +54,7 @@ class Tensor:
 
     @property
     def is_small(self) -> bool:
-        return self.size <= self.code.unrolled
+        return self.size <= (ALWAYS_UNROLLED if self.is_looped else self.code.unrolled)
 
     def at(self, index: Index) -> Node:
         raise NotImplementedError
@@ -97,7 +100,7 @@ class Scalars(Tensor):
         if not dynamic:
             return cast(Node, self.nodes[cast(Shape, index)])
         if math.prod(self.shape[axis] for axis in dynamic) > SELECTED:
-            return self._in_memory().at(index)
+            return self.in_memory().at(index)
         axis, apply = dynamic[0], self.code.apply
         node, *others = (
             self.at((*index[:axis], n, *index[axis + 1 :])) for n in range(self.shape[axis])
@@ -106,7 +109,7 @@ class Scalars(Tensor):
             node = apply("select", apply("eq", index[axis], position), other, node)
         return node
 
-    def _in_memory(self) -> "Memory":
+    def in_memory(self) -> "Memory":
         if self._spilled is None:
             if all(node.is_constant for node in self.nodes.flat):
                 values = np.array([node.detail for node in self.nodes.flat]).reshape(self.shape)
@@ -118,9 +121,11 @@ class Scalars(Tensor):
 
 
 class Memory(Tensor):
-    def __init__(self, code: Code, shape: Sequence[int], kind: str, buffer: Buffer) -> None:
+    def __init__(
+        self, code: Code, shape: Sequence[int], kind: str, buffer: Buffer, start: Node | int = 0
+    ) -> None:
         super().__init__(code, shape, kind)
-        self.buffer, self.sources = buffer, frozenset([buffer])
+        self.buffer, self.start, self.sources = buffer, start, frozenset([buffer])
 
     @classmethod
     def holding(cls, code: Code, values: np.ndarray) -> "Memory":
@@ -128,11 +133,19 @@ class Memory(Tensor):
             code, values.shape, kind_of(values.dtype), code.allocate(values.size, True, values)
         )
 
+    def row(self, position: Node) -> "Memory":
+        start = self.code.apply("add", *self._address([position]))
+        return Memory(self.code, self.shape[1:], self.kind, self.buffer, start)
+
+    def _address(self, index: Index) -> Address:
+        base, offset = address(self.code, self.shape, index)
+        return self.code.apply("add", base, self.start), offset
+
     def at(self, index: Index) -> Node:
-        return self.code.load(self.buffer, address(self.code, self.shape, index), self.kind)
+        return self.code.load(self.buffer, self._address(index), self.kind)
 
     def put(self, index: Index, value: Node, where: Node | None = None, op: str = "store") -> None:
-        self.code.store(self.buffer, address(self.code, self.shape, index), value, where, op)
+        self.code.store(self.buffer, self._address(index), value, where, op)
 
     def fill(self, source: Tensor) -> None:
         def put(index: Index, nothing: list[Node]) -> list[Node]:

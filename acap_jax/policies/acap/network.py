@@ -16,7 +16,7 @@ from jax import Array
 from acap_jax.core import tally
 from acap_jax.core.arms import at_most, best_of, entry, pick
 from acap_jax.core.errors import InputError
-from acap_jax.core.learners import each_learner
+from acap_jax.core.learners import each_learner, in_any_order
 from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Policy, Problem, PyTree
 from acap_jax.core.settings import (
     FLAG,
@@ -160,20 +160,21 @@ class Network(Policy):
 
     def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> Any:
         location, decision = receipt
-        explorations_only = self.learn_from == "explorations"
-        learnt = tables.learn(
-            state.learnt, self.space, location, decision, feedback, explorations_only
-        )
+        learners = jnp.arange(len(decision.owner), dtype=np.int32)
+
+        def learn(learnt: tables.Tables, *rows: Any) -> tuple[tables.Tables, None]:
+            return tables.learn(learnt, self.space, self.learn_from, *rows), None
+
+        learnt, _ = in_any_order(learn, state.learnt, learners, location, decision, feedback)
         partition, splits = self.space.arrive(state.partition, params, location, feedback.arrived)
         state = dataclasses.replace(state, partition=partition, learnt=learnt)
         if self.inherits:
             inherited = tables.inherit(state, self.space, location, splits, params["inherit"])
             state = dataclasses.replace(state, inherited=inherited)
         if self.audit:
-            learner = jnp.arange(len(splits), dtype=np.int32)[:, None]
             asked = (decision.asked & feedback.arrived[:, None]).astype(np.int32)
             state = dataclasses.replace(
-                state, explorations=add(state.explorations, asked, location.cube, learner)
+                state, explorations=add(state.explorations, asked, location.cube, learners[:, None])
             )
         return state
 

@@ -106,8 +106,9 @@ class Tree(Grid):
     def summary(self, partition: Partition) -> dict[str, Array]:
         """Each is the most over learners and types."""
         split = partition.split
-        first_bit = WORD * jnp.arange(split.shape[1], dtype=np.int32)[:, None]
-        last_split = jnp.where(split != 0, first_bit + WORD - 1 - lax.clz(split), 0).max()
+        words = lax.reduce_or(split, (0, 2))
+        first_bit = WORD * jnp.arange(len(words), dtype=np.int32)
+        last_split = jnp.where(words != 0, first_bit + WORD - 1 - lax.clz(words), 0).max()
         splits = lax.population_count(split).sum(axis=1, dtype=np.int32).max()
         return {
             "deepest_level": (WORD - 1 - lax.clz(last_split) + self.width) // self.width,

@@ -1,16 +1,14 @@
 """What the learners know of each cube, and how a label adds to it."""
 
 import dataclasses
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from acap_jax.core import tally
-from acap_jax.core.learners import in_any_order
 from acap_jax.core.loops import repeat_at_least, when
 from acap_jax.core.protocol import Feedback, Phase, Problem
 from acap_jax.policies.cubes import IN_RANGE, Grid, Location, add, at, rows
@@ -64,23 +62,6 @@ class Decision(NamedTuple):
     asked: Array  # [M, D] the cubes that had too few samples of the arm
 
 
-class Lesson(NamedTuple):
-    """What the labels of a slot teach. Fields are [M, 1], so that they spread over the types."""
-
-    location: Location
-    learner: Array
-    owner: Array
-    place: Array
-    labelled: Array
-    correct: Array
-    owner_learns: Array
-    caller_learns: Array
-
-    @property
-    def is_call(self) -> Array:
-        return self.labelled & (self.owner != self.learner)
-
-
 def empty(space: Grid, problem: Problem, dtype: Any = np.int32) -> Tables:
     learners = problem.learners
     shape = len(space.groups), space.cubes, learners
@@ -93,51 +74,41 @@ def empty(space: Grid, problem: Problem, dtype: Any = np.int32) -> Tables:
 def learn(
     tables: Tables,
     space: Grid,
+    learn_from: str,
+    learners: Array,
     location: Location,
     decision: Decision,
     feedback: Feedback,
-    explorations_only: bool,
 ) -> Tables:
-    """Fig. 5, for the owner of the classifier and for its caller."""
-    owner, place, phase, explores = (column[:, None] for column in decision[:4])
+    """Fig. 5, for some learners' items: the classifier's owner learns, and so does its caller."""
+    learner, owner, place, phase, explores = (x[:, None] for x in (learners, *decision[:4]))
     labelled, correct = feedback.labelled[:, None], feedback.correct[:, None]
+    explorations_only = learn_from == "explorations"
     owner_learns = labelled & explores if explorations_only else labelled
     if tables.peers is None:
         sample = tally.sample(owner_learns, correct)
         return Tables(add(tables.classifiers, sample, location.cube, owner, place))
 
-    learner = jnp.arange(len(owner), dtype=np.int32)[:, None]
+    called = labelled & (owner != learner)
     caller_learns = phase == Phase.EXPLORE_PEER if explorations_only else phase != Phase.TRAIN
-    lessons = Lesson(
-        location, learner, owner, place, labelled, correct, owner_learns, caller_learns
-    )
-    peers, _ = in_any_order(_in_callers_cubes, tables.peers, lessons)
+    sample = tally.sample(called & caller_learns, correct)
+    peers = add(tables.peers, sample, location.cube, learner, owner)
 
-    def at_one_height(step: Array, owners: tuple[Array, Array]) -> tuple[Array, Array]:
-        return in_any_order(partial(_in_kept_cubes, step * space.width), owners, lessons)[0]
+    def learn_in_kept_cube(step: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (classifiers, seen), height = carry, location.finest + step * space.width
+        kept = height <= location.coarsest
+        cube = location.leaf >> jnp.minimum(height, location.coarsest)
+        sample = tally.sample(kept & owner_learns, correct)
+        classifiers = add(classifiers, sample, cube, owner, place)
+        seen = add(seen, (kept & labelled).astype(np.int32), cube, learner)
+        return classifiers, add(seen, (kept & called).astype(np.int32), cube, owner)
 
     # Cubes coarser than every learner's active one are kept too, but never read again.
-    levels = jnp.max(location.coarsest - location.finest) // space.width + 1
-    classifiers, seen = repeat_at_least(levels, at_one_height, (tables.classifiers, tables.seen))
+    levels = lax.div(jnp.max(location.coarsest - location.finest), np.int32(space.width)) + 1
+    classifiers, seen = repeat_at_least(
+        levels, learn_in_kept_cube, (tables.classifiers, tables.seen)
+    )
     return Tables(classifiers, peers, seen)
-
-
-def _in_callers_cubes(peers: Array, lesson: Lesson) -> tuple[Array, None]:
-    sample = tally.sample(lesson.is_call & lesson.caller_learns, lesson.correct)
-    return add(peers, sample, lesson.location.cube, lesson.learner, lesson.owner), None
-
-
-def _in_kept_cubes(
-    above_finest: Array, tables: tuple[Array, Array], lesson: Lesson
-) -> tuple[tuple[Array, Array], None]:
-    (classifiers, seen), (leaf, _, finest, coarsest) = tables, lesson.location
-    height = finest + above_finest
-    is_kept, cube = height <= coarsest, leaf >> jnp.minimum(height, coarsest)
-    sample = tally.sample(is_kept & lesson.owner_learns, lesson.correct)
-    classifiers = add(classifiers, sample, cube, lesson.owner, lesson.place)
-    seen = add(seen, (is_kept & lesson.labelled).astype(np.int32), cube, lesson.learner)
-    seen = add(seen, (is_kept & lesson.is_call).astype(np.int32), cube, lesson.owner)
-    return (classifiers, seen), None
 
 
 def inherit(
