@@ -16,7 +16,6 @@ typedef su vu __attribute__((vector_size(4 * LANES)));
 typedef unsigned long long vwide __attribute__((vector_size(4 * LANES)));
 
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
-#define WRITE_LANES _Pragma("GCC unroll 4") EACH_LANE
 #define LANEWISE(Result, function, ...) lanewise_##function<Result>(__VA_ARGS__)
 #define DEFINE_LANEWISE(HOW, function)                                        \
   template <class R, class... V> HOW R lanewise_##function(V... operands) {   \
@@ -112,7 +111,7 @@ struct Lanes {
   __attribute__((always_inline)) long operator[](int lane) const { return ((const si*)&all)[lane]; }
 };
 
-template <int stride> INLINE Lanes in_own_copies(vi index) { return index + stride * lane_numbers(Count<LANES>()); }
+template <int stride> INLINE vi in_own_copies(vi index) { return index + stride * lane_numbers(Count<LANES>()); }
 
 // Only shared and interleaved words are loaded singly, and at the same index in every lane.
 template <int stride> INLINE auto load(const si* at, si index) {
@@ -160,44 +159,52 @@ template <int stride, int width> INLINE Row<width> load_row(const si* at, vi ind
 
 // Inlined, a few dozen of these take GCC ten seconds.
 template <int stride, int width> OUTLINE Row<width> load_row_apart(const si* at, vi index) { return load_row<stride, width>(at, index); }
-template <int stride> OUTLINE vi load_scattered(const si* at, vi index) { return load_row<stride, 4>(at, index).word[0]; }
+
+// Word by word, since a wider load would wait for a store that has just been made there.
+template <int count> INLINE auto words_from(const si* at, const Lanes& places, int lane) {
+  if constexpr (count == 4) return Words<4>::type{at[places[lane]], at[places[lane + 1]], at[places[lane + 2]], at[places[lane + 3]]};
+  else return joined(words_from<count / 2>(at, places, lane), words_from<count / 2>(at, places, lane + count / 2), Count<count>());
+}
+OUTLINE vi load_lanes(const si* at, vi in_copies) { return words_from<LANES>(at, in_copies, 0); }
+template <int stride> INLINE vi load_scattered(const si* at, vi index) { return load_lanes(at, in_own_copies<stride>(index)); }
 
 // A lane that is masked off writes to the spare words after its table, which saves a branch.
 template <int spare, class Mask> INLINE vi unless_masked(vi index, Mask mask) { return choose(mask, index, spread(spare)); }
 template <int spare, class Mask> INLINE vi unless_masked(si index, Mask mask) { return unless_masked<spare>(spread(index), mask); }
 
-template <int stride, int spare, class Index, class Mask> INLINE void store(si* at, Index index, Mask mask, vi value) {
-  if constexpr (stride == 1) {
-    vi merged = choose(mask, value, load<1>(at, index));
-    memcpy(at + index * LANES, &merged, sizeof merged);
-  } else {
-    Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask)), values(value);
-    WRITE_LANES at[places[lane]] = values[lane];
-  }
+// These too are called. Inlined, they compile slowly and run no faster.
+OUTLINE void store_lanes(si* at, vi in_copies, vi value) {
+  Lanes places(in_copies), values(value);
+  UNROLL EACH_LANE at[places[lane]] = values[lane];
 }
-
-template <int stride, int spare, class Index, class Mask> INLINE void increase(si* at, Index index, Mask mask, vi value) {
-  if constexpr (stride == 1) store<1, spare>(at, index, mask, load<1>(at, index) + value);
-  else {
-    Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask)), values(value);
-    WRITE_LANES at[places[lane]] += (si)values[lane];
-  }
+OUTLINE void increase_lanes(si* at, vi in_copies, vi value) {
+  Lanes places(in_copies), values(value);
+  UNROLL EACH_LANE at[places[lane]] += (si)values[lane];
 }
-
 template <int... n> INLINE auto interleaved(vi a, vi b, std::integer_sequence<int, n...>) {
   return Row<2>{{__builtin_shufflevector(a, b, (n / 2 + n % 2 * LANES)...),
                  __builtin_shufflevector(a, b, (n / 2 + n % 2 * LANES + LANES / 2)...)}};
 }
-
-template <int stride, int spare, class Index, class Mask> INLINE void increase(si* at, Index index, Mask mask, vi first, vi second) {
-  Lanes places = in_own_copies<stride>(unless_masked<spare>(index, mask));
+OUTLINE void increase_lanes(si* at, vi in_copies, vi first, vi second) {
+  Lanes places(in_copies);
   Row<2> pairs = interleaved(first, second, Count<LANES>());
   asm("" : "+m"(pairs));
-  WRITE_LANES {
-    si* pair = at + places[lane];
-    auto sum = words_at<2>(pair) + words_at<2>((const si*)&pairs + 2 * lane);
-    memcpy(pair, &sum, sizeof sum);
+  UNROLL EACH_LANE {
+    auto sum = words_at<2>(at + places[lane]) + words_at<2>((const si*)&pairs + 2 * lane);
+    memcpy(at + places[lane], &sum, sizeof sum);
   }
+}
+
+template <int stride, int spare, class Index, class Mask> INLINE void store(si* at, Index index, Mask mask, vi value) {
+  if constexpr (stride == 1) {
+    vi merged = choose(mask, value, load<1>(at, index));
+    memcpy(at + index * LANES, &merged, sizeof merged);
+  } else store_lanes(at, in_own_copies<stride>(unless_masked<spare>(index, mask)), value);
+}
+
+template <int stride, int spare, class Index, class Mask, class... V> INLINE void increase(si* at, Index index, Mask mask, V... values) {
+  if constexpr (stride == 1) store<1, spare>(at, index, mask, (load<1>(at, index) + ... + values));
+  else increase_lanes(at, in_own_copies<stride>(unless_masked<spare>(index, mask)), values...);
 }
 
 OUTLINE void group(si* __restrict__ own, const si* __restrict__ shared) {
