@@ -16,7 +16,7 @@ def count(tally: Array) -> Array:
 def mean(tally: Array) -> Array:
     """The share of right answers, or 0 without samples."""
     least = 1 if tally.dtype == np.int32 else 1e-30  # inherited samples are fractional
-    return tally[..., 1].astype(np.float32) / jnp.maximum(count(tally), least).astype(np.float32)
+    return tally[..., 1].astype(np.float32) / jnp.maximum(count(tally).astype(np.float32), least)
 
 
 def sample(counts: Array, correct: Array) -> Array:

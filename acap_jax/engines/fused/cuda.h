@@ -13,8 +13,8 @@ typedef sb vb;
 #define LANEWISE(Result, function, ...) function(__VA_ARGS__)
 template <class T> INLINE T spread(T x) { return x; }
 
-// The steps of CUDA's own correctly rounded division. Whole numbers, the second at least 1, never
-// take its branch for extreme exponents, and without that branch divisions can overlap.
+// The steps of CUDA's own correctly rounded division. A whole number over one in [1, 2^32] never
+// takes its branch for extreme exponents, and without it divisions can overlap.
 INLINE sf ratio(sf a, sf b) {
   sf inverse = 1 / b;
 #ifdef __CUDA_ARCH__
@@ -30,14 +30,14 @@ INLINE sf log_gamma(sf x) { return lgammaf(x); }
 INLINE sf sine(sf x) { return sinf(x); }
 INLINE sf cosine(sf x) { return cosf(x); }
 
-template <int stride> INLINE si load(const si* at, si index) { return at[stride ? index * LANES : index]; }
+template <int stride> INLINE si load(const si* at, si index) { return at[stride ? index * (long long)LANES : index]; }
 
 template <int stride, int spare> INLINE void store(si* at, si index, bool mask, si value) {
-  if (mask) at[index * LANES] = value;
+  if (mask) at[index * (long long)LANES] = value;
 }
 
 template <int stride, int spare> INLINE void increase(si* at, si index, bool mask, si value) {
-  if (mask) at[index * LANES] = (su)at[index * LANES] + (su)value;
+  if (mask) at[index * (long long)LANES] = (su)at[index * (long long)LANES] + (su)value;
 }
 
 INLINE void replica(si* __restrict__ own, const si* __restrict__ shared) {

@@ -51,7 +51,15 @@ INLINE sf inverse_root(sf x) { return 1 / sqrtf(x); }
 INLINE sf magnitude(sf x) { return fabsf(x); }
 INLINE si truncated(sf x) { return (si)x; }
 
-// Conversions saturate, and take NaN to zero.
+#ifdef __CUDACC__
+INLINE si to_signed(sf x) { return __float2int_rz(x); }
+INLINE su to_unsigned(sf x) { return __float2uint_rz(x); }
+INLINE si set_bits(su x) { return __popc(x); }
+INLINE si leading_zeros(su x) { return __clz(x); }
+INLINE sf exponential(sf x) { return expf(x); }
+INLINE sf logarithm(sf x) { return logf(x); }
+#else
+// Conversions saturate, and take NaN to zero, as a GPU's do.
 INLINE si to_signed(sf x) {
   sf above = x > -0x1p31f ? x : -0x1p31f;
   si whole = (si)(above < 0x1.fffffep30f ? above : 0x1.fffffep30f);
@@ -59,12 +67,6 @@ INLINE si to_signed(sf x) {
 }
 INLINE su to_unsigned(sf x) { return x >= 0x1p32f ? ~0u : x > 0 ? (su)x : 0; }
 
-#ifdef __CUDACC__
-INLINE si set_bits(su x) { return __popc(x); }
-INLINE si leading_zeros(su x) { return __clz(x); }
-INLINE sf exponential(sf x) { return expf(x); }
-INLINE sf logarithm(sf x) { return logf(x); }
-#else
 INLINE si set_bits(su x) { return __builtin_popcount(x); }
 INLINE si leading_zeros(su x) { return x ? __builtin_clz(x) : 32; }
 

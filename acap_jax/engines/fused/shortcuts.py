@@ -95,7 +95,7 @@ def _unguarded(op: str, kind: str, first: Node, last: Node) -> Shortcut:
             return "plain_shift_right", first, last
     if op == "to_i" and kind == "f" and first.bounds.within(-(2**31), 2**31 - 128):
         return "plain_to_i", first
-    if op == "div" and first.op == last.op == "to_f" and last.bounds.low >= 1:
+    if op == "div" and first.op == "to_f" and last.bounds.within(1, 2**32):
         return "ratio", first, last
     if op in ("div", "rem") and kind == "i" and first.bounds.low >= 0 and last.is_constant:
         return (f"index_{op}", first, last) if last.detail > 0 else None
