@@ -52,4 +52,5 @@ from .policies.ensembles.voting import Blum as Blum
 from .policies.ensembles.voting import Majority as Majority
 from .policies.ensembles.voting import TrackExpert as TrackExpert
 from .policies.ensembles.voting import WeightedMajority as WeightedMajority
+from .policies.learner import Learner as Learner
 from .results.file import load_results as load_results

@@ -15,6 +15,8 @@ from acap_jax.core.precision import single_precision
 from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic
 from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.core.settings import SLOTS, whole
+from acap_jax.engines.devices import on_gpu
+from acap_jax.engines.scan import CPU_OPTIONS
 from acap_jax.experiment.plan import MAX_SEED, Costs
 
 
@@ -86,15 +88,31 @@ class Live:
                 params, state, Observation(t, present, context, jax.numpy.asarray(cost)), key
             )
 
-        # Inside the trace, so that an item does not pay for entering it.
-        self._select = jax.jit(single_precision()(select))
+        def on_one_replica(function: Any, axes: Any, **options: Any) -> Any:
+            # As on `scan`, where the learners run side by side. Precision is set inside the trace,
+            # so that an item does not pay for it.
+            mapped = jax.vmap(single_precision()(function), axes)
+            return jax.jit(mapped, compiler_options=None if on_gpu() else CPU_OPTIONS, **options)
+
+        self._select = on_one_replica(select, (0, None, None, None))
         update = functools.partial(model.update, jax.device_put(params))
-        self._update = jax.jit(single_precision()(update))
-        self.state = model.init(params, self._problem)
+        self._update = on_one_replica(update, (0, 0, None), donate_argnums=0)
+        init = on_one_replica(lambda _: model.init(params, self._problem), 0)
+        self._held = [init(np.zeros(1, np.int32))]
+        """The state, which each update overwrites. Like receipts, it has a first axis of 1."""
         self._slot = 0
         self._unreported = False
         """Whether the policy has yet to be told of the latest item, in case its label is next."""
         self._waiting: dict[int, tuple[int, Any]] = {}
+
+    @property
+    def state(self) -> Any:
+        """A copy of the policy's state, which later items leave as it is."""
+        return jax.tree.map(lambda leaf: leaf[0], self._held[0])
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._held[:] = [jax.tree.map(lambda leaf: jax.numpy.array(np.asarray(leaf)[None]), state)]
 
     def select(self, context: Any, learner: int = 0) -> Ticket:
         """`context` has a number in [0, 1] for each type."""
@@ -112,11 +130,11 @@ class Live:
         if self._unreported:
             self._tell(self._slot, None)
         choice, receipt = self._select(
-            self.state, np.int32(self._slot + 1), present, np.tile(context, (learners, 1))
+            self._held[0], np.int32(self._slot + 1), present, np.tile(context, (learners, 1))
         )
         self._slot, self._unreported = self._slot + 1, True
         self._waiting[self._slot] = int(learner), receipt
-        return Ticket(int(np.asarray(choice.classifier)[learner]), self._slot)
+        return Ticket(int(np.asarray(choice.classifier)[0, learner]), self._slot)
 
     def update(self, ticket: Ticket | int, correct: bool | None) -> None:
         """`correct=None` says that the label will never come, which frees the ticket."""
@@ -135,19 +153,19 @@ class Live:
             self._unreported and number == self._slot,
         )
         feedback: Any = own & is_new, own & (correct is not None), own & bool(correct)
-        self.state = self._update(self.state, receipt, Feedback(*feedback))
+        # In one step of the interpreter, or Ctrl-C could come between the old state and the new.
+        self._held[:] = map(self._update, self._held, [receipt], [Feedback(*feedback)])
         self._unreported &= not is_new
 
     def save(self, path: str | Path) -> None:
         """The state, and the tickets that still wait for labels."""
         waiting = [
-            [number, learner, jax.tree.leaves(receipt)]
+            [number, learner, _saved_leaves(receipt)]
             for number, (learner, receipt) in self._waiting.items()
         ]
         content = {"settings": self._settings, "slot": self._slot, "unreported": self._unreported}
         storage.write(
-            Path(path),
-            jax.device_get(content | {"state": jax.tree.leaves(self.state), "waiting": waiting}),
+            Path(path), content | {"state": _saved_leaves(self._held[0]), "waiting": waiting}
         )
 
     @single_precision()
@@ -162,12 +180,24 @@ class Live:
             raise InputError(f"{path} was saved with other settings: use {others}")
         learners, _, types, *_ = self._problem
         example = np.int32(1), np.ones(learners, bool), np.zeros((learners, types), np.float32)
-        receipt = jax.tree.structure(jax.eval_shape(self._select, self.state, *example)[1])
-        self.state = jax.tree.unflatten(
-            jax.tree.structure(self.state), jax.device_put(content["state"])
-        )
-        self._slot, self._unreported = content["slot"], content["unreported"]
+        receipt = jax.eval_shape(self._select, self._held[0], *example)[1]
+
+        def restored(like: Any, leaves: list[np.ndarray]) -> Any:
+            wanted, structure = jax.tree.flatten(like)
+            if [(x.shape, x.dtype) for x in leaves] != [(x.shape[1:], x.dtype) for x in wanted]:
+                raise InputError(
+                    f"{path} holds arrays of other shapes than this policy's: load it with the "
+                    "code that saved it"
+                )
+            return jax.tree.unflatten(structure, [leaf[None] for leaf in leaves])
+
+        state = jax.tree.map(jax.numpy.array, restored(self._held[0], content["state"]))
         self._waiting = {
-            n: (learner, jax.tree.unflatten(receipt, leaves))
-            for n, learner, leaves in content["waiting"]
+            n: (learner, restored(receipt, leaves)) for n, learner, leaves in content["waiting"]
         }
+        self._held[:] = [state]
+        self._slot, self._unreported = content["slot"], content["unreported"]
+
+
+def _saved_leaves(tree: Any) -> list[np.ndarray]:
+    return [np.asarray(leaf)[0] for leaf in jax.tree.leaves(tree)]

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from timing import in_process, judged, prepared, workload
 
 YARDSTICK = Path(__file__).with_name("yardstick.py")
+COMPILE_SECONDS = 8, 3
 
 
 class Row(NamedTuple):
@@ -33,6 +34,7 @@ class Row(NamedTuple):
 CPU = [
     Row("fused", "W1", 2048, "numba", 256, 4.2, 7),
     Row("fused", "W2", 512, "numba", 256, 2.5, 4),
+    Row("fused", "M32", 32, "numba", 256, 0.35, 0.7),
     Row("scan", "W1", 512, "jax", 256, 1.8, 2.5),
     Row("scan", "W2", 128, "numba", 256, 0.08, 0.3),
     Row("fused", "W1", 4096, "one core", 2048, 1.85, 1.95),
@@ -82,6 +84,9 @@ def passes(row, where):
             f": {speed / 1e6:.1f} M/s, {speed / its_speed:.2f} x {its_speed / 1e6:.1f} {verdict}"
         )
         line += f"; compiled in {ours['compile_seconds']:.1f} s"
+        if where == "cpu" and row.engine == "fused":
+            verdict, compiles_quickly = judged(ours["compile_seconds"], *COMPILE_SECONDS)
+            line, is_fast = f"{line} {verdict}", is_fast and compiles_quickly
     spread = sum(x["regret_standard_error"] ** 2 for x in (ours, base)) ** 0.5
     agrees = row.workload != "W1" or abs(ours["regret"] - base["regret"]) < 4 * spread
     if row.workload == "W1":

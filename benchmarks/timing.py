@@ -15,11 +15,12 @@ def workload(name, seeds, horizon=20_000, engine="fused"):
     w1 = functools.partial(ACAP, A=50, p=1.5, z=0.3, scale=0.05)
     policies = {
         "W1": [w1()],
-        "W2": [ACAP()],
         "W3": [w1(A=A, scale=0.02 * n) for A in (40, 50, 60, 70) for n in range(1, 9)],
-    }[name]
-    run = Run(seeds=seeds, horizon=horizon, engine=engine, learners=4 if name == "W2" else 1)
-    return [Point(policy, Tent(), run, Costs()) for policy in policies]
+    }.get(name, [ACAP()])
+    learners = {"W1": 1, "W3": 1, "W2": 4, "M8": 8, "M32": 32, "M64": 64}[name]
+    run = Run(seeds=seeds, horizon=horizon, engine=engine, learners=learners)
+    env = Tent(classifiers=8 if learners <= 8 else 64)
+    return [Point(policy, env, run, Costs()) for policy in policies]
 
 
 def prepared(points, **options):

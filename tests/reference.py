@@ -35,7 +35,22 @@ class Tally:
         return self.right / self.count if self.count else 0.0
 
 
+def papers_control(settings, most_owned, t, level):
+    d1 = settings.scale * t**settings.z * math.log(t)
+    return d1, most_owned * d1, d1
+
+
+def papers_split(settings, level):
+    return settings.A * 2 ** (settings.p * level)
+
+
+def level_of(cube):
+    return round(math.log2(cube[1]))
+
+
 class Acap:
+    """A variant's rules, in plain Python too, are its `plain_control` and `plain_split`."""
+
     def __init__(self, settings, owned, types, horizon, classifier_cost, peer_cost):
         self.settings, self.owned, self.horizon = settings, owned, horizon
         self.classifier_cost, self.peer_cost = classifier_cost, peer_cost
@@ -80,19 +95,22 @@ class Acap:
     def choose(self, i, context, t, uniforms):
         """The classifier, its owner, the phase, the main context, and if the owner explores."""
         cubes = self.active(i, context)
-        d1 = self.settings.scale * t**self.settings.z * math.log(t)
-        d2 = max(map(len, self.owned)) * d1
+        control = getattr(type(self.settings), "plain_control", papers_control)
+        limits = [control(self.settings, max(map(len, self.owned)), t, level_of(c)) for c in cubes]
+        d1, d2, d3 = (dict(zip(cubes, own, strict=True)) for own in zip(*limits, strict=True))
         others = [j for j in range(len(self.owned)) if j != i]
 
         def unexplored(j):
-            return [f for f in self.owned[j] if any(self.own[c, f].count <= d1 for c in cubes)]
+            return [f for f in self.owned[j] if any(self.own[c, f].count <= d1[c] for c in cubes)]
 
         untrained = [
             j
             for j in others
-            if any(self.seen[c, j] - self.peer[c, i, j].count <= d2 for c in cubes)
+            if any(self.seen[c, j] - self.peer[c, i, j].count <= d2[c] for c in cubes)
         ]
-        unexplored_peers = [j for j in others if any(self.peer[c, i, j].count <= d1 for c in cubes)]
+        unexplored_peers = [
+            j for j in others if any(self.peer[c, i, j].count <= d3[c] for c in cubes)
+        ]
         main = None
         combined = max if self.settings.combine == "max" else statistics.mean
         if unexplored(i):
@@ -107,7 +125,7 @@ class Acap:
                 for f in self.owned[i]
             }
             rewards |= {
-                (j, None): [self.peer[c, i, j].mean - self.peer_cost[j] for c in cubes]
+                (j, None): [self.peer[c, i, j].mean - self.peer_cost[i][j] for c in cubes]
                 for j in others
             }
             j, f = draw(
@@ -125,22 +143,29 @@ class Acap:
             bool(unexplored(j)),
         )
 
-    def learn(self, outcomes):
-        """All of one slot's labels at once."""
-        full, always = [], self.settings.learn_from == "all"
-        for i, context, f, j, phase, explores, correct in outcomes:
-            for cube in self.kept_cubes(context):
-                if always or explores:
-                    self.own[cube, f].add(correct)
-                for learner in {i, j}:
-                    self.seen[cube, learner] += 1
+    def cubes_of(self, i, context):
+        """Where an item's label will count: the cubes that are kept, and those active for i."""
+        return list(self.kept_cubes(context)), self.active(i, context)
+
+    def learn(self, kept, active, i, f, j, phase, explores, correct):
+        always = self.settings.learn_from == "all"
+        for cube in kept:
+            if always or explores:
+                self.own[cube, f].add(correct)
+            for learner in {i, j}:
+                self.seen[cube, learner] += 1
+        for cube in active:
+            if phase == EXPLORE_PEER or (always and i != j and phase == EXPLOIT):
+                self.peer[cube, i, j].add(correct)
+
+    def arrive(self, items):
+        """All of one slot's items at once."""
+        full, split = [], getattr(type(self.settings), "plain_split", papers_split)
+        for i, context in items:
             for cube in self.active(i, context):
-                if phase == EXPLORE_PEER or (always and i != j and phase == EXPLOIT):
-                    self.peer[cube, i, j].add(correct)
                 self.arrivals[cube, i] += 1
-                level = math.log2(cube[1])
-                if not self.is_fixed and level != self.settings.max_depth:
-                    lifetime = self.settings.A * 2 ** (self.settings.p * level)
+                if not self.is_fixed and level_of(cube) != self.settings.max_depth:
+                    lifetime = split(self.settings, level_of(cube))
                     full += [(i, cube)] * (self.arrivals[cube, i] >= lifetime)
         for i, cube in full:
             self.has_split[i].add(cube)
@@ -161,24 +186,31 @@ class Acap:
             new.right = new.count * old.mean
 
 
-def play(settings, owned, costs, contexts, correct, present, uniforms):
+def play(settings, owned, costs, contexts, correct, present, uniforms, delay=0):
     """Yield (slot, learner, classifier, phase, main context) for every item."""
     h = getattr(settings, "half_window", len(contexts))
     instances = defaultdict(
         lambda: Acap(settings, owned, contexts.shape[-1], len(contexts), *costs)
     )
+    labels = defaultdict(list)
     for t in range(1, len(contexts) + 1):
         acting = max(1, (t - 1) // h)
         clock = t if t <= 2 * h else (t - 1) % h + 1
-        outcomes = []
+        alive, items = [instances[acting + n] for n in range(1 + (t > h))], []
         for i in range(len(owned)):
             if present[t - 1, i]:
                 context = contexts[t - 1, i]
-                f, j, phase, main, explores = instances[acting].choose(
+                f, j, phase, main, explores = alive[0].choose(
                     i, context, clock, uniforms[t - 1, :, i]
                 )
-                outcomes.append((i, context, f, j, phase, explores, correct[t - 1, i, f]))
+                items.append((i, context))
+                outcome = i, f, j, phase, explores, correct[t - 1, i, f]
+                labels[t + delay] += [(one, *one.cubes_of(i, context), *outcome) for one in alive]
                 yield t, i, f, phase, main
-        instances[acting].learn(outcomes)
-        if t > h:
-            instances[acting + 1].learn(outcomes)
+        # A slot's own labels come before its splits, and late ones after them.
+        for instance in alive if delay else ():
+            instance.arrive(items)
+        for instance, *label in labels.pop(t, ()):
+            instance.learn(*label)
+        for instance in () if delay else alive:
+            instance.arrive(items)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import fitted, history
+from network_greedy import NetworkGreedy as Greedy
 from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
@@ -38,14 +39,14 @@ from acap_jax.results.options import ResultOptions
 from acap_jax.runner.simulation import Simulation
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "example"
-Greedy = runpy.run_path(str(EXAMPLE / "binned_greedy.py"))["BinnedGreedy"]
+Example = runpy.run_path(str(EXAMPLE / "binned_greedy.py"))["BinnedGreedy"]
 
 
 def test_the_example_is_the_one_in_the_docs_and_passes_the_checker():
     page = (EXAMPLE.parent / "your-own.md").read_text()
     assert (EXAMPLE / "binned_greedy.py").read_text() in page
     assert (EXAMPLE / "compare.sh").read_text() in page
-    assert check(Greedy(), learners=2) == []
+    assert check(Example(), learners=2) == []
 
 
 def test_the_example_from_a_config_outside_the_checkout(acap, tmp_path):
@@ -53,7 +54,7 @@ def test_the_example_from_a_config_outside_the_checkout(acap, tmp_path):
     found = acap(
         "-m -cd mine policy=greedy policy.epsilon=0.05,0.5 seeds=4 horizon=900 engine=fused"
     )
-    on_scan = run(Greedy(), Tent(), {"policy.epsilon": [0.05, 0.5]}, 4, horizon=900, engine="scan")
+    on_scan = run(Example(), Tent(), {"policy.epsilon": [0.05, 0.5]}, 4, horizon=900, engine="scan")
     np.testing.assert_array_equal(found["error"], on_scan["error"])
 
 

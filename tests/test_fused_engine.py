@@ -8,6 +8,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import test_fused_bounds
 from helpers import fitted, program_of, sample_environment
 from test_fused_rules import (
     check,
@@ -149,6 +150,10 @@ def test_the_cuda_source_means_the_same():
         ACAPW(half_window=300), Tent(classifiers=4, context_types=2), learners=2, horizon=1000
     )
     assert len(disagreeing(point, CudaOnCpu(), seeds=40)) == 0
+
+
+def test_the_cuda_source_divides_whole_numbers_correctly():
+    test_fused_bounds.test_a_mean_of_whole_numbers_is_correctly_rounded(CudaOnCpu())
 
 
 def test_nvrtc_compiles_the_cuda_source():

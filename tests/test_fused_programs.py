@@ -36,7 +36,7 @@ def program(rng, tables, n, depth):
             return program(random.Random(seed + 1), pair, n + 1, 0)
 
         index = b[0, 0] % 7 - 1
-        kind = rng.randrange(15 if depth else 9)
+        kind = rng.randrange(17 if depth else 9)
         if kind == 0:
             tables.append(a.at[index, n].add(b[n, 1]))
         elif kind == 1:
@@ -69,9 +69,20 @@ def program(rng, tables, n, depth):
             )[0]
         elif kind == 13:
             tables += jax.vmap(row_by_row, (0, 0, None))(a, b, n)
+        elif kind == 14:
+            tables += lax.map(lambda pair: row_by_row(*pair, n), (a, b))
+        elif kind == 15:
+            kept, stacks = lax.scan(swapping, outside, (a, b, a), reverse=seed < 0.5)
+            tables += [kept, *stacks]
         else:
             tables += jax.vmap(row_by_row, (1, 1, 0), 1)(a, b, outside[0])
     return tables[-1], rng.choice(tables)
+
+
+def swapping(kept, rows):
+    """Each row's result is made of the others, and what is carried of their old values."""
+    a, b, c = rows
+    return kept.at[a[0] % 3].add(b), (b.at[c[1] % 2].add(1), a + kept[0], c)
 
 
 def row_by_row(a, b, n):

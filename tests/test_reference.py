@@ -1,18 +1,59 @@
 """Fed the same draws, the package and the plain transcription act alike in every slot."""
 
+import dataclasses
+import math
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
 from helpers import Edges, fitted, history
 
-from acap_jax import ACAP, ACAPW, CLUP, DCZA, Costs, Tent
+from acap_jax import ACAP, ACAPW, CLUP, DCZA, Costs, Tent, parameter
 from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.policies import cubes
 
 QUICK = {"A": 2, "p": 1.5, "z": 0.2, "scale": 0.05}
 UNEVEN_COSTS = Costs(classifier=[0, 0.05, 0.1, 0, 0.2, 0, 0.03], peer=[0.02, 0.1, 0])
+CALLERS_COSTS = Costs(
+    classifier=[[0, 0.05, 0.1], [0, 0.2], [0, 0.03]], peer=[[1, 0.1, 0], [0, 1, 0.3], [0.2, 0, 1]]
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Varied:
+    """Three unlike control functions, two of them by level, and a split rule that is not monotone."""
+
+    care: float = parameter(0.7)
+
+    def control(self, params, problem, t, level):
+        return params["care"] * jnp.log(t) / (1 + level), 9.5 - 4 * level, 0.11 * jnp.sqrt(t)
+
+    def plain_control(self, most_owned, t, level):
+        return self.care * math.log(t) / (1 + level), 9.5 - 4 * level, 0.11 * math.sqrt(t)
+
+    def split_after(self, level):
+        return [40, 7.5, 90, 3, 5, 20, 4][level] if level < 7 else math.inf
+
+    plain_split = split_after
+
+
+def varied(kind, **settings):
+    both = type(f"Varied{kind.__name__}", (Varied, kind), {})
+    return dataclasses.dataclass(frozen=True, kw_only=True)(both)(**settings)
+
+
 CASES = {
+    "varied": (varied(ACAP), Tent(classifiers=7, context_types=2), 3, CALLERS_COSTS),
+    "varied dcza": (varied(DCZA, types=[1, 2], max_depth=4), Tent(classifiers=4), 2, Costs()),
+    "varied window, late": (
+        varied(ACAPW, half_window=300, care=0.4),
+        Tent(classifiers=4, context_types=2, delay=23),
+        2,
+        Costs(),
+    ),
+    "late labels": (ACAP(**QUICK, inherit=2), Tent(classifiers=7, delay=9), 3, CALLERS_COSTS),
     "one learner": (ACAP(), Tent(), 1, Costs()),
     "deep tree": (ACAP(A=1, p=0.5, scale=0.01), Tent(classifiers=2, context_types=2), 2, Costs()),
     "capped depth": (ACAP(**QUICK, max_depth=1), Tent(), 2, Costs()),
@@ -61,13 +102,11 @@ def test_same_action_in_every_slot(case):
     )(np.arange(1, horizon + 1))
     classifiers = point.problem.classifiers
     owned = [part.tolist() for part in np.array_split(range(classifiers), learners)]
-    prices = np.broadcast_to(costs.classifier, classifiers), np.broadcast_to(costs.peer, learners)
+    own = np.hstack(costs.classifier) if costs is CALLERS_COSTS else costs.classifier
+    prices = np.broadcast_to(own, classifiers), np.broadcast_to(costs.peer, (learners, learners))
 
-    expected = list(
-        reference.play(
-            point.policy, owned, prices, items.context, items.correct, present, np.array(uniforms)
-        )
-    )
+    stream = items.context, items.correct, present, np.array(uniforms)
+    expected = list(reference.play(point.policy, owned, prices, *stream, delay=env.delay))
 
     has_main = choice.main_context is not None
     expected = [(*row[:4], row[4] if has_main else None) for row in expected]

@@ -12,6 +12,7 @@ from acap_jax.core.protocol import DEFAULT_HORIZON, Environment, Policy, Problem
 from acap_jax.core.settings import (
     SLOTS,
     ZERO_TO_ONE,
+    Rule,
     Settings,
     one_of,
     one_or_many,
@@ -37,29 +38,53 @@ class Run(Settings):
         return range(self.first_seed, self.first_seed + self.seeds)
 
 
+Cost = float | Sequence[float] | Sequence[Sequence[float]]
+COSTS = Rule(
+    f"{ZERO_TO_ONE.wanted}, a list of them, or such a list for each learner",
+    one_or_many(one_or_many(ZERO_TO_ONE)).clean,
+)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Costs(Settings):
-    """One number for all, or one for each classifier and one for each learner that is called."""
+    """The paper's c_k^i: what learner i pays for arm k.
+
+    Args:
+        classifier: for its own classifiers. One number, a list of all K, or a list for each learner
+            with the costs of those that it owns.
+        peer: for a call. One number, a list with one for each learner that is called, or such a
+            list for each caller, whose entry for itself is not used.
+    """
 
     section: ClassVar[str] = "costs."
 
-    classifier: float | Sequence[float] = parameter(0.0, one_or_many(ZERO_TO_ONE))
-    peer: float | Sequence[float] = parameter(0.0, one_or_many(ZERO_TO_ONE))
+    classifier: Cost = parameter(0.0, COSTS)
+    peer: Cost = parameter(0.0, COSTS)
 
     def matrix(self, problem: Problem) -> np.ndarray:
         """[M, K] Another learner's classifier costs a call to that learner, and no more."""
-        own = self._spread("classifier", problem.classifiers, "classifiers")
-        call = self._spread("peer", problem.learners, "learners")
-        return np.where(problem.owns, own, np.repeat(call, problem.shares))
+        learners, shares = problem.learners, problem.shares
+        own = self._spread("classifier", problem.classifiers, "classifiers", shares.tolist())
+        call = self._spread("peer", learners, "learners", [learners] * learners)
+        return np.where(problem.owns, own, np.repeat(call.reshape(-1, learners), shares, axis=1))
 
-    def _spread(self, name: str, size: int, things: str) -> np.ndarray:
-        costs = np.array(getattr(self, name), np.float32)
-        if costs.shape not in ((), (size,)):
+    def _spread(self, name: str, size: int, things: str, rows: list[int]) -> np.ndarray:
+        """Flat, whether it was given as a number, as a list, or as lists of the lengths `rows`."""
+        costs = getattr(self, name)
+        if not isinstance(costs, tuple):
+            return np.full(size, costs, np.float32)
+        lengths = [len(row) if isinstance(row, tuple) else None for row in costs]
+        if any(lengths) and lengths != rows:
             raise InputError(
-                f"costs.{name} lists {costs.size} costs for {size} {things}: give one number, or "
-                f"{size}"
+                f"costs.{name} must have a list for each of the {len(rows)} learners, of the "
+                f"lengths {rows}; or give one number, or one list of {size}"
             )
-        return np.broadcast_to(costs, size)
+        if not any(lengths) and len(costs) != size:
+            raise InputError(
+                f"costs.{name} lists {len(costs)} costs for {size} {things}: give one number, or "
+                f"{size}, or a list for each learner"
+            )
+        return np.hstack(costs, dtype=np.float32)
 
 
 @dataclasses.dataclass(frozen=True)

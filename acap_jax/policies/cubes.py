@@ -106,6 +106,8 @@ IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices"
 
 
 def rows(table: Array, cube: Array, *within: Array) -> Array:
+    if cube.ndim == 1:  # shaped as a write's, so that XLA works out the indices once for both
+        return rows(table, cube[None], *within)[0]
     return at(table, cube, *within).get(**IN_RANGE)
 
 

@@ -20,11 +20,10 @@ class Learner(Policy):
 
     `summary`, which describes the whole network, gets the learners' states stacked.
 
-    >>> import jax.numpy as jnp
     >>> from acap_jax import Choice, Tent, run
     >>> class StayWhileRight(Learner):
     ...     def start(self, params, problem):
-    ...         return jnp.int32(0)
+    ...         return 0
     ...     def choose(self, params, mistakes, observation, key):
     ...         return Choice(classifier=mistakes % len(observation.cost)), None
     ...     def learn(self, params, mistakes, receipt, feedback):

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -56,10 +57,11 @@ class Adaptive(Network):
 
     def _lifetime(self, level: int) -> int:
         arrivals = self.split_after(level)
-        if np.ndim(arrivals) or arrivals is None or math.isnan(arrivals):
-            raise InputError(f"{self.name}.split_after({level}) must be a number, not {arrivals}")
+        is_number = isinstance(arrivals, Real | Array) and not np.ndim(arrivals)
+        if not is_number or arrivals != arrivals:
+            raise InputError(f"{self.name}.split_after({level}) must be a number, not {arrivals!r}")
         # 2^(1.1 x 10) comes out a hair above 2,048, and must not round up to 2,049.
-        return math.ceil(min(max(float(arrivals) * (1 - 1e-13), 1), sizing.INT32_MAX))
+        return math.ceil(float(min(max(arrivals, 1), sizing.INT32_MAX)) * (1 - 1e-13))
 
     def groups(self, problem: Problem) -> sizing.Groups:
         """The sets of context types that are partitioned jointly."""

@@ -86,7 +86,7 @@ class Network(Policy):
             functools.partial(self._act, params, state, problem, observation.t.astype(np.float32)),
             jnp.arange(problem.learners, dtype=np.int32),
             location,
-            observation.cost,
+            jnp.asarray(observation.cost),
             jax.random.uniform(key, (3, problem.learners), np.float32).T,
         )
         return choice, Receipt(location, decision)

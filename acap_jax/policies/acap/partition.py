@@ -51,20 +51,20 @@ class Tree(Grid):
         return self.cubes // 2 + jnp.sum(cells, axis=-1, dtype=np.int32)
 
     def locate(self, partition: Partition, context: Array) -> Location:
-        first_words = partition.split[:, 0]  # they hold the top five levels, for every item
+        above = self.width * np.arange(self.depth, 0, -1, dtype=np.int32)  # the heights over a leaf
+        near = int(np.sum(self.cubes >> above <= WORD))
+        first_words = partition.split[:, 0]  # they hold the near levels, for every item
         by_any, by_all = _by_any_and_all(first_words)
 
         def of_learner(learner: Array, context: Array, own_first_words: Array) -> Location:
-            leaf, root = self.leaf(context), self.width * self.depth
-            heights = [jnp.full_like(leaf, root)] * 3
-            for height in range(root, 0, -self.width):
-                cube, words = leaf >> height, (own_first_words, by_any, by_all)
-                if self.cubes >> height > WORD:
-                    everyones = rows(partition.split, cube >> 5)
-                    words = rows(partition.split, cube >> 5, learner), *_by_any_and_all(everyones)
-                has_split = ((word >> (cube & (WORD - 1))) & 1 for word in words)
-                heights = [h - self.width * s for h, s in zip(heights, has_split, strict=True)]
-            return Location(leaf, *heights)
+            leaf = self.leaf(context)
+            cubes, words = leaf >> above[:, None], (own_first_words, by_any, by_all)
+            levels = [_splits(word, cubes[:near]) for word in words]
+            if len(deep := cubes[near:]):
+                everyones = rows(partition.split, deep >> 5)
+                words = rows(partition.split, deep >> 5, learner), *_by_any_and_all(everyones)
+                levels = [n + _splits(word, deep) for n, word in zip(levels, words, strict=True)]
+            return Location(leaf, *(self.width * (self.depth - level) for level in levels))
 
         learners = jnp.arange(len(context), dtype=np.int32)
         location: Location = each_learner(of_learner, learners, context, first_words.T)
@@ -117,5 +117,11 @@ class Tree(Grid):
 
 
 def _by_any_and_all(words: Array) -> tuple[Array, Array]:
-    """Of bits [D, M], those that some learner has set, and those that all have."""
-    return lax.reduce_or(words, (1,)), lax.reduce_and(words, (1,))
+    """Of bits [..., M], those that some learner has set, and those that all have."""
+    last = (words.ndim - 1,)
+    return lax.reduce_or(words, last), lax.reduce_and(words, last)
+
+
+def _splits(words: Array, cubes: Array) -> Array:
+    """[D] How many of the cubes [level, D] have their bit set in the word that holds it."""
+    return jnp.sum((words >> (cubes & (WORD - 1))) & 1, axis=0, dtype=np.int32)
