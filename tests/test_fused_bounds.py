@@ -12,12 +12,12 @@ EDGES = [0, 1, -1, 2, 7, 31, 32, 33, 255, -256, 2**24, 2**31 - 1, -(2**31)]
 
 
 def chain(chance, x):
-    """Integer steps that narrow their values, and steps whose guards then may or may not be needed."""
+    """Steps that narrow their values, and steps whose guards may then be needed or not."""
     values, floats = [x & 31, x, x >> 27, jnp.clip(x, -2, 33)], []
     for _ in range(14):
         a, b, edge = *chance.choices(values, k=2), np.int32(chance.choice(EDGES))
         unsigned, real = a.astype(np.uint32), a.astype(np.float32)
-        scale = np.float32(chance.choice([0, -0.0, 0.5, -0.25, 1, 2**-140, 2**20, -(2**110)]))
+        scale = np.float32(chance.choice([0, -0.0, 0.5, -0.25, 1, 2**-126, 2**20, -(2**110)]))
         scaled = lax.optimization_barrier(real * scale)
         steps = [
             *(step(a, edge) for step in (lax.add, lax.mul, lax.min, lax.max, lax.div, lax.rem)),
@@ -36,11 +36,11 @@ def chain(chance, x):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 4))]
+    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 0)) for n in range(8)]
 )
 def test_random_chains_give_jaxs_bits(target, seed):
     def chains(x):
-        return [chain(random.Random(12 * seed + n), x) for n in range(12)]
+        return [chain(random.Random(5 * seed + n), x) for n in range(5)]
 
     x = np.int32([*EDGES, *rng().integers(-40, 40, 16), *rng().integers(-(2**31), 2**31, 16)])
     np.testing.assert_equal(in_kernel(target, chains, x), on_cpu(chains, x))

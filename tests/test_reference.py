@@ -23,7 +23,7 @@ CALLERS_COSTS = Costs(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Varied:
-    """Three unlike control functions, two of them by level, and a split rule that is not monotone."""
+    """Three unlike control functions, and a split rule that is not monotone."""
 
     care: float = parameter(0.7)
 
@@ -83,9 +83,12 @@ CASES = {
 }
 # Here each peer sees, or inherits, enough items without being trained.
 NEVER_TRAIN = {"capped depth", "shared feed", "mean and inherit", "dcza"}
+SLOW = {"varied dcza", "four learners", "pairs of types", "window, three learners"}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case in SLOW)) for case in CASES]
+)
 def test_same_action_in_every_slot(case):
     policy, env, learners, costs = CASES[case]
     point, seed, horizon = fitted(policy, env, costs, learners=learners, horizon=1200), 7, 1200

@@ -6,7 +6,6 @@ import runpy
 import shutil
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -119,7 +118,7 @@ def test_costs_for_each_caller():
     expected = np.float32([[0.1, 0.2, 0.4], [0.5, 0.5, 0.3]])
     np.testing.assert_array_equal(costs.matrix(Problem(2, 3, 1)), expected, strict=True)
     for wrong in ({"peer": [[0, 1]]}, {"peer": [0, [0, 1]]}, {"classifier": [[0], [0, 0]]}):
-        with pytest.raises(InputError, match=f"costs.{[*wrong][0]} must have a list for each"):
+        with pytest.raises(InputError, match=f"costs.{min(wrong)} must have a list for each"):
             Costs(**wrong).matrix(Problem(2, 3, 1))
     with pytest.raises(InputError, match=r"costs.peer must be a number in \[0, 1\], a list"):
         Costs(peer=[[0, 2], [0, 0]])
@@ -166,7 +165,5 @@ def test_many_learners_in_a_kernel_against_scan(policy, env, learners):
         run(policy, env, seeds=5, horizon=1500, learners=learners, costs=costs, engine=engine)
         for engine in ("fused", "scan")
     )
-    exact = ["error_per_learner", "peer_calls", "cubes", "explore_own_share", "train_share"]
-    jax.tree.map(
-        np.testing.assert_array_equal, *([x[n].values for n in exact] for x in (fused, scan))
-    )
+    for name in ("error_per_learner", "peer_calls", "cubes", "explore_own_share", "train_share"):
+        np.testing.assert_array_equal(fused[name], scan[name], name)
