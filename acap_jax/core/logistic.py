@@ -1,4 +1,4 @@
-"""Logistic classifiers: summed log loss + 0.001 |w|^2 / 2, with an unpenalised intercept.
+"""Logistic classifiers: summed log loss + ridge |w|^2 / 2, with an unpenalised intercept.
 
 Weights are [..., N + 1], the intercept last.
 """
@@ -14,6 +14,7 @@ from acap_jax.core.errors import InputError
 from acap_jax.core.precision import on_cpu
 
 RIDGE = 1e-3
+"""For the paper's data sets, and for the policies that retrain."""
 
 
 def margins(weights: Any, features: Any) -> Any:
@@ -21,10 +22,10 @@ def margins(weights: Any, features: Any) -> Any:
     return features @ weights[:, :-1].T + weights[:, -1]
 
 
-def train_pool(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def train_pool(features: np.ndarray, labels: np.ndarray, ridge: float = RIDGE) -> np.ndarray:
     """One classifier for each block, to convergence: features [K, rows, N], labels [K, rows]."""
     with jax.enable_x64(True), on_cpu():
-        weights, decrements = jax.device_get(_fit_blocks(features, labels.astype(float)))
+        weights, decrements = jax.device_get(_fit_blocks(features, labels.astype(float), ridge))
     if not np.all(decrements < 1e-6):
         raise InputError(
             f"classifier {np.argmax(~(decrements < 1e-6)) + 1} does not converge: look for extreme "
@@ -34,16 +35,21 @@ def train_pool(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _fit_blocks(features: Array, labels: Array) -> tuple[Array, Array]:
+def _fit_blocks(features: Array, labels: Array, ridge: float) -> tuple[Array, Array]:
     def fit_block(block: tuple[Array, Array]) -> tuple[Array, Array]:
-        return fit(*block, jnp.ones_like(block[1]), tolerance=1e-10, most_steps=200)
+        return fit(*block, jnp.ones_like(block[1]), tolerance=1e-10, most_steps=200, penalty=ridge)
 
     fitted: tuple[Array, Array] = lax.map(fit_block, (features, labels))
     return fitted
 
 
 def fit(
-    features: Array, labels: Array, importance: Array, tolerance: float = 1e-3, most_steps: int = 30
+    features: Array,
+    labels: Array,
+    importance: Array,
+    tolerance: float = 1e-3,
+    most_steps: int = 30,
+    penalty: float = RIDGE,
 ) -> tuple[Array, Array]:
     """The weights, and the Newton decrement: about twice the loss still to be gained.
 
@@ -53,7 +59,7 @@ def fit(
 
     dtype = features.dtype
     design = jnp.column_stack([features, jnp.ones(len(features), dtype)])
-    ridge = jnp.full(design.shape[1], RIDGE, dtype).at[-1].set(0)
+    ridge = jnp.full(design.shape[1], penalty, dtype).at[-1].set(0)
     # In float32 the last steps gain less than the loss's rounding, which must not refuse them.
     slack = 1e-5 if dtype == np.float32 else 0.0
     line_search = optax.scale_by_backtracking_linesearch(
