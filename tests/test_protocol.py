@@ -103,12 +103,15 @@ def test_needs_are_checked_against_the_environment():
         run(Vote(), Tent())
 
 
-def test_ucb1_follows_the_textbook():
-    _, items, _, choice, _ = history(fitted(UCB1(), Tent(classifiers=4), horizon=1500))
+@pytest.mark.parametrize("bonus", [1, 0.25])
+def test_ucb1_follows_the_textbook(bonus):
+    _, items, _, choice, _ = history(fitted(UCB1(bonus=bonus), Tent(classifiers=4), horizon=1500))
     count, right = np.zeros(4), np.zeros(4)
     for t, (correct, played) in enumerate(
         zip(items.correct[:, 0], choice.classifier[:, 0], strict=True)
     ):
-        assert played == (t if t < 4 else np.argmax(right / count + np.sqrt(2 * np.log(t) / count)))
+        assert played == (
+            t if t < 4 else np.argmax(right / count + bonus * np.sqrt(2 * np.log(t) / count))
+        )
         count[played] += 1
         right[played] += correct[played]

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array, lax
 
 from acap_jax.core.protocol import Choice, Observation, PyTree
-from acap_jax.policies.bandits.ucb import UCB1
+from acap_jax.policies.bandits.ucb import Contextless
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Thompson(UCB1):
+class Thompson(Contextless):
     """The classifier with the highest draw from Beta(1 + right, 1 + wrong), less its cost."""
 
     name: ClassVar[str] = "thompson"

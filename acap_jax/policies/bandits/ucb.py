@@ -1,6 +1,7 @@
 """UCB1 (Auer, Cesa-Bianchi and Fischer, 2002), on all items, on fixed bins and on a window.
 
-Each learner runs its own copy over all the classifiers.
+Each learner runs its own copy over all the classifiers. `bonus` is the exploration constant, by
+which the textbook's width is multiplied.
 """
 
 import dataclasses
@@ -14,16 +15,17 @@ from jax import Array
 from acap_jax.core import tally
 from acap_jax.core.arms import best_of, one_hot
 from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree, Traffic
-from acap_jax.core.settings import derived, structural, whole
+from acap_jax.core.settings import NOT_NEGATIVE, derived, parameter, structural, whole
 from acap_jax.policies.cubes import TYPES, Grid, chosen_types
 
 
-def most_promising(tallies: Array, cost: Array) -> Array:
-    """Each classifier once, then the first with the highest mean - cost + sqrt(2 ln t / n)."""
+def most_promising(tallies: Array, cost: Array, bonus: Array) -> Array:
+    """Each classifier once, then the first highest mean - cost + bonus sqrt(2 ln t / n)."""
     count = tally.count(tallies)
     plays = count.sum(axis=1, keepdims=True, dtype=np.int32).astype(np.float32)
-    bonus = jnp.sqrt(2 * jnp.log(jnp.maximum(plays, 1)) / count.astype(np.float32))
-    index = jnp.where(count == 0, np.inf, tally.mean(tallies) - cost + bonus)
+    # Under the root, where XLA cannot merge the product into the sum, so both engines round alike.
+    width = jnp.sqrt(2 * bonus**2 * jnp.log(jnp.maximum(plays, 1)) / count.astype(np.float32))
+    index = jnp.where(count == 0, np.inf, tally.mean(tallies) - cost + width)
     return jnp.argmax(best_of(index), axis=1).astype(np.int32)
 
 
@@ -34,22 +36,29 @@ def outcome(classifier: Array, feedback: Feedback, classifiers: int) -> Array:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class UCB1(Policy):
-    """It ignores contexts. t counts the learner's labels so far."""
-
-    name: ClassVar[str] = "ucb1"
+class Contextless(Policy):
+    """Each learner tallies every classifier over all items. A receipt is the classifier chosen."""
 
     def init(self, params: PyTree, problem: Problem) -> Array:
         return tally.empty(problem.learners, problem.classifiers)
 
+    def update(self, params: PyTree, state: Array, receipt: Array, feedback: Feedback) -> Array:
+        return state + outcome(receipt, feedback, state.shape[1])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class UCB1(Contextless):
+    """It ignores contexts. t counts the learner's labels so far."""
+
+    name: ClassVar[str] = "ucb1"
+
+    bonus: float = parameter(1.0, NOT_NEGATIVE)
+
     def select(
         self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
-        classifier = most_promising(state, observation.cost)
+        classifier = most_promising(state, observation.cost, params["bonus"])
         return Choice(classifier), classifier
-
-    def update(self, params: PyTree, state: Array, receipt: Array, feedback: Feedback) -> Array:
-        return state + outcome(receipt, feedback, state.shape[1])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,6 +70,7 @@ class BinnedUCB(Policy):
 
     bins: int = structural(4, whole(1, 2**20))
     types: int | Sequence[int] | None = structural(None, TYPES)
+    bonus: float = parameter(1.0, NOT_NEGATIVE)
     grid: Grid = derived(None)
 
     def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
@@ -74,7 +84,9 @@ class BinnedUCB(Policy):
         self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
         cell = self.grid.locate(None, observation.context).leaf[:, 0]
-        classifier = most_promising(state[np.arange(len(cell)), cell], observation.cost)
+        classifier = most_promising(
+            state[np.arange(len(cell)), cell], observation.cost, params["bonus"]
+        )
         return Choice(classifier), (cell, classifier)
 
     def update(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
@@ -96,6 +108,7 @@ class SlidingUCB(Policy):
     how_to_shrink: ClassVar[str] = "lower policy.window"
 
     window: int = structural(2000, whole(1, 10_000_000))
+    bonus: float = parameter(1.0, NOT_NEGATIVE)
 
     def init(self, params: PyTree, problem: Problem) -> Window:
         ring = jnp.full((problem.learners, self.window + 1), -1, np.int32)
@@ -108,7 +121,7 @@ class SlidingUCB(Policy):
     def select(
         self, params: PyTree, state: Window, observation: Observation, key: Array
     ) -> tuple[Choice, Array]:
-        classifier = most_promising(state.tallies, observation.cost)
+        classifier = most_promising(state.tallies, observation.cost, params["bonus"])
         return Choice(classifier), classifier
 
     def update(self, params: PyTree, state: Window, receipt: Array, feedback: Feedback) -> Window:
