@@ -20,7 +20,7 @@ from acap_jax.environments.tent import Tent
 from acap_jax.experiment import plan
 from acap_jax.experiment.contract import SEED, refuse_mistakes
 from acap_jax.experiment.plan import Costs, Point, Run
-from acap_jax.experiment.watch import HAS_NAN, WORST, Watched
+from acap_jax.experiment.watch import HAS_NAN, WORST, Watched, is_built_in
 
 
 @single_precision()
@@ -41,7 +41,7 @@ def check(policy: Policy, env: Environment | None = None, learners: int = 1) -> 
 
 
 def _recompiling(part: Settings) -> Iterator[str]:
-    for field in dataclasses.fields(part):
+    for field in () if is_built_in(part) else dataclasses.fields(part):
         if isinstance(getattr(part, field.name), float) and not field.metadata.get("parameter"):
             yield (
                 f"{part.section}{field.name} forces a recompile for each value: declare it with "

@@ -274,7 +274,7 @@ def test_predictions_that_cannot_be_told_from_contexts_or_matched_to_labels(tmp_
     )
     with pytest.raises(InputError, match=r"name env\.prediction_columns"):
         Predictions(path=tmp_path / "a.csv").params()
-    with pytest.raises(InputError, match=r"line 12, column 'model': the prediction '7.0'"):
+    with pytest.raises(InputError, match=r"line 12, column 'model': '7.0' is none of the labels"):
         Predictions(path=tmp_path / "a.csv", prediction_columns="model").params()
 
 

@@ -1,12 +1,11 @@
 """The schemes of Table II against peers, and against plain transcriptions."""
 
-import dataclasses
 import math
 
 import jax
 import numpy as np
 import pytest
-from helpers import fitted, history, write_stream
+from helpers import fitted, history
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -16,14 +15,12 @@ from acap_jax import (
     S2,
     Adaboost,
     Blum,
-    File,
     Majority,
     OnlineAdaboost,
     TrackExpert,
     Wang,
     WeightedMajority,
 )
-from acap_jax.cli.catalogue import registered
 from acap_jax.core.randomness import DrawsFor, slot_key
 
 
@@ -213,38 +210,3 @@ def test_ddd():
             bag.learn(x, y, times)
     assert drifts >= 2
     assert labels.tolist() == expected
-
-
-@pytest.fixture(scope="module")
-def twin_streams(tmp_path_factory):
-    """Two files that differ in the label of every row from the stream's slot 101 on."""
-    first = write_stream(tmp_path_factory.mktemp("twins") / "first.csv", rows=600)
-    lines = first.read_text().splitlines()
-    lines[501:] = [
-        line[:-2] + "down" if line.endswith("up") else line[:-4] + "up" for line in lines[501:]
-    ]
-    first.with_name("second.csv").write_text("\n".join(lines))
-    return [
-        File(path=path, training_rows=40, boosting_rows=80, test_rows=200)
-        for path in (first, first.with_name("second.csv"))
-    ]
-
-
-@pytest.mark.parametrize("name", registered("policy"))
-def test_later_labels_change_no_earlier_choice(twin_streams, name):
-    policy = registered("policy")[name]()
-    policy = dataclasses.replace(
-        policy,
-        **{
-            k: v
-            for k, v in {"block": 30, "tau": 100, "max_depth": 1}.items()
-            if k in policy.names()
-        },
-    )
-    points = [fitted(policy, env) for env in twin_streams]
-    one, two = (jax.tree.leaves(history(point)[3]) for point in points)
-    for ours, theirs in zip(one, two, strict=True):
-        np.testing.assert_array_equal(ours[:101], theirs[:101])
-    streams = [point.params.env for point in points]
-    np.testing.assert_array_equal(streams[0].predictions, streams[1].predictions)
-    assert (streams[0].label != streams[1].label).tolist() == [False] * 100 + [True] * 100

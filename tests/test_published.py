@@ -6,7 +6,7 @@ import pytest
 from sklearn import datasets
 from sklearn.utils import Bunch
 
-from acap_jax import R1, R2, R3, R4, InputError, PreviousLabel, run
+from acap_jax import ACAP, R1, R2, R3, R4, InputError, PreviousLabel, WeightedMajority, run
 from acap_jax.streams.reading import read_table
 
 
@@ -14,6 +14,16 @@ from acap_jax.streams.reading import read_table
 def test_previous_label_exactly(shared, env, error):
     found = run(PreviousLabel(), env(data_dir=shared / "data"), seeds=1)
     assert found["error"].item() * 100 == pytest.approx(error, abs=0.00501)
+
+
+@pytest.mark.slow
+def test_constant_classifiers_and_the_ridge_on_electricity(shared):
+    """The values are a guide from a separate simulator, good to about half a point."""
+    folder = shared / "data"
+    constant = run(ACAP(), R2(data_dir=folder, arms="classes"), seeds=8)
+    assert constant["error"].mean() * 100 == pytest.approx(16.9, abs=0.5)
+    votes = run(WeightedMajority(), R2(data_dir=folder), {"env.ridge": [0.001, 1, 100]}, seeds=1)
+    np.testing.assert_allclose(votes["error"][:, 0] * 100, [11.5, 13.4, 23.6], atol=0.06)
 
 
 def stand_in(monkeypatch, fetcher, frame):
@@ -27,7 +37,7 @@ def stand_in(monkeypatch, fetcher, frame):
 
 @pytest.fixture
 def electricity(shared):
-    table = read_table(shared / "data" / "elecNormNew.arff.gz").reset_index(drop=True)
+    table = read_table(shared / "data" / "elecNormNew.arff.gz").cells.reset_index(drop=True)
     return table.astype({"day": "category", "class": "category"})
 
 

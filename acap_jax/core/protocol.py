@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -70,7 +71,8 @@ class Traffic:
     stride: int
     """Slots between two items of one learner: M under round robin, otherwise 1."""
     recorded: np.ndarray | None
-    """[horizon, D] The contexts, if they are the same in every replica."""
+    """[horizon, D] The contexts of a recorded stream. A replica may meet them in another order,
+    and with other previous labels."""
     peak_density: float
     """Otherwise, a bound on the density of each context type."""
 
@@ -81,6 +83,25 @@ class Pool(NamedTuple):
     weights: np.ndarray  # [K, N + 1] of the logistic models, the intercept last
     boosting_correct: np.ndarray  # [rows, K] on the boosting block
     last_label: int
+
+
+class LabelContext(NamedTuple):
+    """A context type that shows the latest label to have come to a learner."""
+
+    type: int
+    first: int
+    """The label that it shows until one has come."""
+    highest: int
+    """The class that is at 1. Any class past it is there too."""
+
+    def value(self, label: Any) -> Any:
+        # A product, since the engines round a division by a constant differently.
+        return (label.astype(np.float32) * np.float32(1 / self.highest)).clip(max=1)
+
+    def put(self, context: Array, label: Array) -> Array:
+        """Into contexts [..., D], for labels [...]."""
+        is_own = np.arange(context.shape[-1]) == self.type
+        return jnp.where(is_own, self.value(label)[..., None], context)
 
 
 class Item(NamedTuple):
@@ -226,7 +247,11 @@ class Environment(Settings, ABC):
     def problem(self, learners: int) -> Problem: ...
 
     def recorded_contexts(self) -> np.ndarray | None:
-        """[slots, D] for a stream that is the same in every replica."""
+        """[slots, D] for a stream of fixed rows. A replica may meet them in another order."""
+        return None
+
+    def label_context(self) -> LabelContext | None:
+        """The context that the slot fills in, since `draw` cannot know which labels have come."""
         return None
 
     def params(self) -> PyTree:

@@ -18,6 +18,7 @@ from jax.typing import ArrayLike
 
 NAME, KEY_WORDS = "acap_philox", 4
 MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
+ROUNDS, FEWEST_SIDE = 4, 8
 KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 
 
@@ -25,6 +26,7 @@ class DrawsFor(IntEnum):
     ENVIRONMENT = 0
     POLICY = 1
     LABELS = 2
+    ORDER = 3
 
 
 class Purpose(IntEnum):
@@ -85,3 +87,33 @@ PHILOX = define_prng_impl(
 
 def slot_key(seed: ArrayLike, use: DrawsFor, t: ArrayLike, learner: ArrayLike = 0) -> Array:
     return jax.random.wrap_key_data(_key_words(seed, int(use), t, learner), impl=PHILOX)
+
+
+def shuffled(key: Array, index: Array, size: int) -> Array:
+    """The entry at `index` of a permutation of range(size), which the key's seed alone decides.
+
+    Nothing is stored. A Feistel network permutes a grid that just holds the range, and the rare
+    cell that lands outside it is sent through again.
+    """
+    words = jax.random.key_data(slot_key(jax.random.key_data(key)[0], DrawsFor.ORDER, 0))
+    secrets = random_bits(words, 32, (2 * ROUNDS,))
+    bits = max(math.isqrt(size), FEWEST_SIDE).bit_length() - 1
+    rows, last_column = np.uint32(max(-(-size >> bits), FEWEST_SIDE)), np.uint32(2**bits - 1)
+
+    def permuted(cell: Array) -> Array:
+        row, column = cell >> bits, cell & last_column
+        for n in range(ROUNDS):
+            row += lax.mulhi(_mixed(column + secrets[2 * n]), rows)
+            row = jnp.where(row >= rows, row - rows, row)
+            column = (column + _mixed(row + secrets[2 * n + 1])) & last_column
+        return row << bits | column
+
+    first = permuted(index.astype(np.uint32))
+    return lax.while_loop(lambda cell: cell >= size, permuted, first).astype(np.int32)
+
+
+def _mixed(word: Array) -> Array:
+    """The last step of MurmurHash3."""
+    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
+    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
+    return word ^ word >> 16

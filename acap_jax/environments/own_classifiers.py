@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -27,16 +26,14 @@ class Predictions(FromFile):
     prediction_columns: tuple[str, ...] | None = structural(None, NAMES)
 
     def recording(self) -> "Recording":
-        from acap_jax.streams.predictions import record_file
+        from acap_jax.streams.predictions import Columns, record
 
-        path = Path(str(self.path))
-        columns = self.label, self.prediction_columns, self.context_columns, self.ignore_columns
-        return record_file(path, self.header, *columns, self.content or self.read_content())
+        return self.recorded_by(record, self.settings_of(Columns))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stream(Recorded):
-    """Rows in memory. Labels may be of any type; contexts are scaled to [0, 1] for you."""
+    """Rows in memory. Labels may be of any type; contexts are ranked into [0, 1] for you."""
 
     name: ClassVar[str] = "stream"
     offers: ClassVar[frozenset[str]] = OFFERS
@@ -45,12 +42,13 @@ class Stream(Recorded):
 
     @classmethod
     def of_predictions(
-        cls, predictions: Any, labels: Any, contexts: Any, **settings: Any
+        cls, predictions: Any, labels: Any, contexts: Any, *, classes: Any = None, **settings: Any
     ) -> "Stream":
         """`predictions` is [rows, K], and `contexts` [rows, D]: arrays or DataFrames."""
         from acap_jax.streams.predictions import record_arrays
 
-        return cls(rows=record_arrays(predictions, labels, contexts), **settings)
+        names = None if classes is None else tuple(map(str, classes))
+        return cls(rows=record_arrays(predictions, labels, contexts, names), **settings)
 
     @classmethod
     def of_models(

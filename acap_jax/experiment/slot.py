@@ -30,11 +30,13 @@ class Params(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    """The state where labels are late."""
+    """The state where more than the policy's must be kept of the labels."""
 
     policy: PyTree
     queue: PyTree
-    """The receipts and feedback of the last `delay` + 1 slots, in a ring."""
+    """The receipts, feedback and labels of the last `delay` + 1 slots, in a ring."""
+    latest: Array | None
+    """[M] The latest label to have come to each learner, if a context shows it."""
 
 
 class Structure(NamedTuple):
@@ -45,17 +47,26 @@ class Structure(NamedTuple):
     problem: Problem
     loses_labels: bool
 
+    @property
+    def _waits(self) -> bool:
+        return bool(self.env.delay or self.env.label_context())
+
     def init(self, params: Params) -> PyTree:
         state = self.policy.init(params.policy, self.problem)
-        if not self.env.delay:
+        if not self._waits:
             return state
-        news = jax.eval_shape(self.decide, params, np.int32(0), state, np.int32(1))[-2:]
-        return Waiting(
-            state, jax.tree.map(lambda x: jnp.zeros((self.env.delay + 1, *x.shape), x.dtype), news)
-        )
+        queue = latest = None
+        if shown := self.env.label_context():
+            latest = jnp.full(self.problem.learners, shown.first, np.int32)
+        if self.env.delay:
+            news = jax.eval_shape(self.decide, params, np.int32(0), state, np.int32(1))[-2:]
+            queue = jax.tree.map(
+                lambda x: jnp.zeros((self.env.delay + 1, *x.shape), x.dtype), (*news, latest)
+            )
+        return Waiting(state, queue, latest)
 
     def policy_state(self, state: PyTree) -> PyTree:
-        return state.policy if self.env.delay else state
+        return state.policy if self._waits else state
 
     def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
         learners = self.problem.learners
@@ -86,10 +97,12 @@ class Structure(NamedTuple):
         return Observation(t, present, items.context, params.cost, *shown)
 
     def decide(
-        self, params: Params, seed: Array, state: PyTree, t: Array
+        self, params: Params, seed: Array, state: PyTree, t: Array, latest: Array | None = None
     ) -> tuple[Item, Observation, Choice, Any, Feedback]:
         """The slot up to the label, which is not yet learnt from."""
         items, present = self.items(params, seed, t)
+        if latest is not None and (shown := self.env.label_context()):
+            items = items._replace(context=shown.put(items.context, latest))
         observation = self.observe(params, items, present, t)
         choice, receipt = self.policy.select(
             params.policy, state, observation, slot_key(seed, DrawsFor.POLICY, t)
@@ -117,22 +130,23 @@ class Structure(NamedTuple):
         self, params: Params, seed: Array, state: PyTree, t: Array
     ) -> tuple[PyTree, Item, Observation, Choice]:
         """The whole slot: the next state, and what happened."""
-        learnt = self.policy_state(state)
-        items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t)
-        if not self.env.delay:
-            learnt = self.policy.update(params.policy, learnt, receipt, feedback)
-            return learnt, items, observation, choice
-
-        nobody = jnp.zeros_like(feedback.arrived)
-        arrival = _only_where_labelled(feedback._replace(labelled=nobody))
-        learnt = self.policy.update(params.policy, learnt, receipt, arrival)
-        # The ring is written before it is read, or XLA would copy it in every slot.
-        newest, oldest = (lax.rem(slot, np.int32(self.env.delay + 1)) for slot in (t, t + 1))
-        news = receipt, feedback._replace(arrived=nobody)
-        queue = jax.tree.map(lambda ring, new: ring.at[newest].set(new), state.queue, news)
-        due = jax.tree.map(lambda ring: ring[oldest], queue)
-        learnt = self.policy.update(params.policy, learnt, *due)
-        return Waiting(learnt, queue), items, observation, choice
+        learnt, queue, latest = state if self._waits else (state, None, None)
+        items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t, latest)
+        label = None if latest is None else items.label
+        if self.env.delay:
+            nobody = jnp.zeros_like(feedback.arrived)
+            arrival = _only_where_labelled(feedback._replace(labelled=nobody))
+            learnt = self.policy.update(params.policy, learnt, receipt, arrival)
+            # The ring is written before it is read, or XLA would copy it in every slot.
+            newest, oldest = (lax.rem(slot, np.int32(self.env.delay + 1)) for slot in (t, t + 1))
+            news = receipt, feedback._replace(arrived=nobody), label
+            queue = jax.tree.map(lambda ring, new: ring.at[newest].set(new), queue, news)
+            receipt, feedback, label = jax.tree.map(lambda ring: ring[oldest], queue)
+        learnt = self.policy.update(params.policy, learnt, receipt, feedback)
+        if latest is not None and label is not None:
+            latest = jnp.where(feedback.labelled, label, latest)
+        state = Waiting(learnt, queue, latest) if self._waits else learnt
+        return state, items, observation, choice
 
 
 def _only_where_labelled(feedback: Feedback) -> Feedback:

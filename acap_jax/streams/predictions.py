@@ -1,78 +1,106 @@
 """A table of recorded predictions as a stream. Every row is a slot."""
 
-import functools
-import logging
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Item
-from acap_jax.streams import coding
-from acap_jax.streams.columns import typed
-from acap_jax.streams.reading import naming_the_file, read_table
+from acap_jax.streams import account, contexts, features
+from acap_jax.streams.account import listed
+from acap_jax.streams.columns import refuse
+from acap_jax.streams.labels import NO_PREDICTION, UNKNOWN, Labels, labels_of, matched
 from acap_jax.streams.recording import Recording
+from acap_jax.streams.table import Table
 
-Names = Sequence[str] | None
-log = logging.getLogger("acap_jax")
+SCALING_ROWS = 1000
 
 
-@functools.lru_cache(maxsize=8)
-def record_file(
-    path: Path,
-    header: bool | None,
-    label: str | None,
-    predictions: Names,
-    contexts: Names,
-    ignored: Names,
-    _content: str,
-) -> Recording:
-    table = read_table(path, header)
-    with naming_the_file(path):
-        label = coding.label_column(table, label)
-        others = coding.usable_columns(table, label, ignored)
-        named = [
-            coding.column_named(table, name, "env.context_columns")
-            for name in contexts or ()
-            if name != coding.PREVIOUS_LABEL
+class Columns(NamedTuple):
+    """The settings of `env=predictions` that say what each column is."""
+
+    label: str | None = None
+    classes: tuple[str, ...] | None = None
+    prediction_columns: tuple[str, ...] | None = None
+    context_columns: tuple[str, ...] | None = None
+    ignore_columns: tuple[str, ...] | None = None
+
+
+def record(table: Table, columns: Columns, _source: object = None) -> Recording:
+    label = table.label_column(columns.label)
+    labels = labels_of(table.answers(label, bool(columns.classes)), columns.classes)
+    classifiers = table.all_named(columns.prediction_columns, "env.prediction_columns")
+    names, notices = contexts.named(table, columns.context_columns, label), []
+    ignored = table.all_named(columns.ignore_columns, "env.ignore_columns")
+    others = [name for name in table.names if name not in {label, *classifiers, *names, *ignored}]
+    if not classifiers:
+        classifiers = [name for name in others if _holds_labels(table, name, labels)]
+        others = [name for name in others if name not in classifiers]
+        if not names and (not others or set(labels.classes) <= {"0", "1", "2", "3", "-1"}):
+            raise InputError(
+                "with these labels, a column could be a context or a classifier's predictions: "
+                "name env.prediction_columns or env.context_columns"
+            )
+    if not classifiers or label in classifiers:
+        raise InputError(
+            "name the classifiers' columns, and not the label, in env.prediction_columns"
+        )
+    if not names:
+        early = {name: table.head(name, SCALING_ROWS) for name in others}
+        clocks = [
+            n for n, own in early.items() if features.marks_rows(own) or contexts.runs_away(own)
         ]
-        if predictions:
-            predictions = [
-                coding.column_named(table, name, "env.prediction_columns") for name in predictions
-            ]
-        else:
-            classes = set(coding.spelt(table[label]).dropna())
-            predictions = [
-                name
-                for name in others
-                if name not in named and coding.spelt(table[name]).isin(classes).mean() > 0.5
-            ]
-            if contexts is None and (
-                set(others) == set(predictions) or classes <= {"0", "1", "2", "3", "-1"}
-            ):
-                raise InputError(
-                    "with these labels, a column could be a context or a classifier's predictions: "
-                    "name env.prediction_columns or env.context_columns"
-                )
-        contexts = (
-            contexts
-            or [name for name in others if name not in predictions]
-            or [coding.PREVIOUS_LABEL]
+        names = [name for name in others if name not in clocks] or [None]
+        notices += contexts.passed_over(clocks)
+
+    answers = [table.answers(name, labels.are_declared) for name in classifiers]
+    early_codes = [matched(own.iloc[:SCALING_ROWS], labels.classes) for own in answers]
+    labels = labels.knowing(np.append(early_codes, labels.codes[:SCALING_ROWS]))
+    predicted = np.column_stack([_predicted(own, labels) for own in answers])
+    account.refuse_alike(predicted, "check env.prediction_columns")
+    scale = contexts.ranked_as_they_come(SCALING_ROWS)
+    context, label_context = contexts.stacked(table, names, labels, slice(0, len(table)), scale)
+    fields: dict[str, Any] = {
+        "context": context,
+        "correct": predicted == labels.codes[:, None],
+        "predictions": predicted,
+        "label": labels.codes,
+    }
+    copies, near = account.giveaways([table[name] for name in names if name], labels.codes)
+    notices += account.near_giveaways(copies + near)
+    if gaps := np.count_nonzero(predicted == NO_PREDICTION):
+        notices.append(f"cells with no prediction count as wrong: there are {gaps:,}")
+    if account.looks_sorted(labels.codes):
+        notices.append(
+            "the rows look sorted by class: if their order means nothing, set env.shuffle"
         )
-        log.info(
-            "%s: predictions are %s; contexts are %s",
-            path,
-            ", ".join(predictions),
-            ", ".join(contexts),
-        )
-        return _record(table, label, predictions, contexts)
+    items, scaling_rows = Item(**fields), min(len(table), SCALING_ROWS)
+    rows = f"{len(table):,} in the stream, of which the first {scaling_rows:,} scale the contexts"
+    told = account.account_of(rows, items, labels, names, classifiers, notices)
+    return Recording(items, None, len(labels.classes), label_context, told)
 
 
-def record_arrays(predictions: Any, labels: Any, contexts: Any) -> Recording:
-    parts = {"predictions": predictions, "labels": labels, "contexts": contexts}
+def _holds_labels(table: Table, name: str, labels: Labels) -> bool:
+    codes = matched(table.cells[name].iloc[:SCALING_ROWS], labels.classes)
+    return bool((codes >= 0).sum() > (codes == UNKNOWN).sum())
+
+
+def _predicted(column: pd.Series, labels: Labels) -> np.ndarray:
+    codes = matched(column, labels.classes)
+    refuse(
+        column,
+        codes == UNKNOWN,
+        f"is none of the labels ({listed(labels.classes)}): spell it as they are, or list it with "
+        "them in env.classes",
+    )
+    return codes
+
+
+def record_arrays(
+    predictions: Any, labels: Any, context: Any, classes: tuple[str, ...] | None
+) -> Recording:
+    parts = {"predictions": predictions, "labels": labels, "contexts": context}
     frames = {name: pd.DataFrame(part).reset_index(drop=True) for name, part in parts.items()}
     if (
         len({len(frame) for frame in frames.values()}) > 1
@@ -84,40 +112,8 @@ def record_arrays(predictions: Any, labels: Any, contexts: Any) -> Recording:
             f"give one label, and a row of predictions and of contexts, for each item: got {shapes}"
         )
     names = {
-        name: [f"{name}[{n}]" for n in range(frame.shape[1])] for name, frame in frames.items()
+        name: tuple(f"{name}[{n}]" for n in range(frame.shape[1])) for name, frame in frames.items()
     }
-    table = pd.concat(
-        [frame.set_axis(names[name], axis=1) for name, frame in frames.items()], axis=1
-    )
-    for name in names["contexts"]:
-        table[name] = typed(table[name].infer_objects(), nominal=False)
-    return _record(table, "labels[0]", names["predictions"], names["contexts"])
-
-
-def _record(
-    table: pd.DataFrame, label: str, predictions: Sequence[str], contexts: Sequence[str]
-) -> Recording:
-    if not predictions or label in predictions:
-        raise InputError(
-            "name the classifiers' columns, and not the label, in env.prediction_columns"
-        )
-    labels, classes = coding.labels(table[label], None)
-    columns = []
-    for name in predictions:
-        codes = pd.Index(classes).get_indexer(coding.spelt(table[name]))
-        if (codes < 0).any():
-            line = table.index[np.argmin(codes)]
-            raise InputError(
-                f"line {line}, column {name!r}: the prediction {str(table[name][line])!r} is none "
-                "of the "
-                f"labels ({', '.join(classes[:10])}): spell it as they are"
-            )
-        columns.append(codes.astype(np.int32))
-    predicted = np.column_stack(columns)
-    fields: dict[str, Any] = {
-        "context": coding.contexts(table, contexts, label, labels, len(table)),
-        "correct": predicted == labels[:, None],
-        "predictions": predicted,
-        "label": labels,
-    }
-    return Recording(Item(**fields), None, len(classes))
+    frame = pd.concat([own.set_axis(names[name], axis=1) for name, own in frames.items()], axis=1)
+    columns = Columns("labels[0]", classes, names["predictions"], names["contexts"])
+    return record(Table.of_frame(frame), columns)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from acap_jax.core.errors import InputError, MissingData
-from acap_jax.streams.columns import typed
-from acap_jax.streams.reading import read_table
-from acap_jax.streams.recording import Recipe, Recording, record
+from acap_jax.streams import contexts
+from acap_jax.streams.labels import Labels
+from acap_jax.streams.reading import naming, read_table
+from acap_jax.streams.recording import Blocks, Recipe, Recording, train
+from acap_jax.streams.table import Table
 
 
 class Source(NamedTuple):
@@ -20,6 +22,7 @@ class Source(NamedTuple):
     rows: int
     ones: str
     """A pattern for the labels, in lower case, that count as 1."""
+    classes: tuple[str, str]
     blocks: tuple[int, int, int]
     """The rows that train each classifier, the boosting rows and the test rows."""
     fingerprint: str
@@ -28,6 +31,7 @@ class Source(NamedTuple):
     options: Any = None
 
 
+CLASSIFIERS = 8
 LARGE = 5000, 20_000, 20_000
 SOURCES = {
     "r1": Source(
@@ -35,6 +39,7 @@ SOURCES = {
         "UCI data set 130",
         494_021,
         r"(?!normal\.$).*",
+        ("normal", "attack"),
         LARGE,
         "b111deaf0062822f",
         "fetch_kddcup99",
@@ -45,6 +50,7 @@ SOURCES = {
         "MOA's electricity data",
         45_312,
         "up",
+        ("DOWN", "UP"),
         (2000, 8000, 21_000),
         "95fed7ac463056aa",
         "fetch_openml",
@@ -55,6 +61,7 @@ SOURCES = {
         "UCI data set 31",
         581_012,
         r"1(\.0)?",
+        ("other types", "type 1"),
         LARGE,
         "f21128c28ad6763d",
         "fetch_covtype",
@@ -65,6 +72,7 @@ SOURCES = {
         "data/PAKDD/Modeling_Data.csv of github.com/luishpmendes/DDD",
         50_000,
         r"1(\.0)?",
+        ("good", "bad"),
         (2000, 8000, 26_000),
         "9f5f7874e8fb88ce",
     ),
@@ -77,32 +85,45 @@ def file_of(name: str, data_dir: Path) -> Path | None:
 
 
 @functools.cache
-def record_published(name: str, data_dir: Path, content: str) -> Recording:
+def record_published(name: str, data_dir: Path, content: str, arms: str, ridge: float) -> Recording:
+    """The contexts are the paper's: the first two features and the previous label."""
+    table, labels = _checked_rows(name, data_dir, content)
+    training, boosting, _ = SOURCES[name].blocks
+    stream, inputs = slice(CLASSIFIERS * training + boosting, len(table)), table.names[:-1]
+    blocks = Blocks(CLASSIFIERS * (arms == "classifiers"), CLASSIFIERS * training, stream)
+    scale, recipe = contexts.between_extremes(stream.start), Recipe(arms=arms, ridge=ridge)
+    return train(table, inputs, labels, [*inputs[:2], None], scale, blocks, recipe, (name, content))
+
+
+@functools.lru_cache(maxsize=4)
+def _checked_rows(name: str, data_dir: Path, _content: str) -> tuple[Table, Labels]:
     source, file = SOURCES[name], file_of(name, data_dir)
     training, boosting, test = source.blocks
-    used = 8 * training + boosting + test
+    used = CLASSIFIERS * training + boosting + test
     remedy = (
         f"put {source.file} ({source.origin}; compressed or not) in {data_dir}, or set data_dir"
     )
-    table = read_table(file, most_lines=used + 1000) if file else _fetch(name, remedy, used)
-    table = table.iloc[:used].copy()
-    label = table.columns[-1]
-    ones = table[label].astype(str).str.lower().str.fullmatch(source.ones).to_numpy(bool)
+    if file:
+        with naming(file):
+            whole = read_table(file, most_lines=used + 1000)
+    else:
+        whole = Table.of_frame(_fetch(name, remedy))
+    table = Table(whole.cells.iloc[:used], whole.declared)
+    column = table[table.names[-1]]
+    ones = column.astype(str).str.lower().str.fullmatch(source.ones).to_numpy(bool)
     if fingerprint(ones) != source.fingerprint:
         raise (InputError if file else MissingData)(
             f"env={name}: {file or 'the download'} does not have the published rows in their "
             f"order: {remedy}"
         )
-    table[label] = ones.astype(float)
-    recipe = Recipe(label, training_rows=training, boosting_rows=boosting, test_rows=test)
-    return record(table, recipe, (name, content))
+    return table, Labels(column, ones.astype(np.int32), list(source.classes), 2, True, [])
 
 
 def fingerprint(ones: np.ndarray) -> str:
     return hashlib.sha256(np.packbits(ones).tobytes()).hexdigest()[:16]
 
 
-def _fetch(name: str, remedy: str, used: int) -> pd.DataFrame:
+def _fetch(name: str, remedy: str) -> pd.DataFrame:
     source = SOURCES[name]
     if source.fetcher is None:
         raise MissingData(f"env={name} cannot be downloaded: {remedy}")
@@ -119,10 +140,4 @@ def _fetch(name: str, remedy: str, used: int) -> pd.DataFrame:
         raise MissingData(
             f"env={name}: the download has {len(frame):,} rows, not {source.rows:,}: {remedy}"
         )
-
-    def column(values: pd.Series) -> pd.Series:
-        if values.dtype == object:
-            values = values.map(lambda value: value.decode() if isinstance(value, bytes) else value)
-        return typed(values.infer_objects(), nominal=isinstance(values.dtype, pd.CategoricalDtype))
-
-    return pd.DataFrame({str(key): column(frame[key].iloc[:used]) for key in frame})
+    return frame
