@@ -28,6 +28,7 @@ curve_megabytes: 64.0
 plot:
   band: simultaneous # or pointwise, quantiles
   axes: linear # or log
+  window: null # slots; also draws the error over a sliding window of so many
 
 cases: null # a sweep file's named grids
 full_cases: null # and those for size=full

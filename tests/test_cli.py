@@ -37,7 +37,8 @@ def test_a_single_run_as_a_user_starts_it(tmp_path):
         "summary.csv",
     ]
     assert str(folder) in done.stdout
-    assert "seeds vary only the policy" in done.stdout
+    assert "on one fixed stream" in done.stdout
+    assert "contexts: a, b, previous_label" in done.stderr
 
 
 def test_a_mixed_multirun_is_the_python_call(acap):
@@ -53,6 +54,14 @@ def test_a_sweep_file_is_a_union_of_grids_that_the_command_line_overrides(acap):
     assert found["case"].values.tolist() == ["no_window"] * 2 + ["window"] * 2
     assert found["policy.half_window"][2:].values.tolist() == [20, 30]
     assert (found["env.tau"] == 20000).all()
+
+
+def test_a_case_that_narrows_the_grids_environments_keeps_to_its_own():
+    grid = ["env=tent,decoy,s1"]
+    cases = {"all": grid, "two": [*grid, "env=tent,s1"], "one": [*grid, "env=tent"]}
+    with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        found = [(c.case, c.env.name) for c in sweep.resolve("config", cases, ["env=decoy,s1"])]
+    assert found == [("all", "decoy"), ("all", "s1"), ("two", "s1")]
 
 
 def test_finished_results_are_not_overwritten(acap, capsys):

@@ -53,11 +53,15 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return corrected
 
 
+def chooses(seeds: Any) -> np.ndarray:
+    """Seeds with even numbers choose among settings, and those with odd numbers score."""
+    return np.asarray(np.asarray(seeds) % 2 == 0)
+
+
 def winners(entries: Sequence[Entry], confidence: float) -> Iterator[tuple[Entry, dict[str, Any]]]:
     """Each family's best point, with only the seeds that had no part in choosing it.
 
-    The best of many looks better than it is on the seeds that chose it. So seeds with even numbers
-    choose, and those with odd numbers score.
+    The best of many looks better than it is on the seeds that chose it.
     """
     for family in dict.fromkeys(entry.family for entry in entries):
         rivals = [entry for entry in entries if entry.family == family]
@@ -65,11 +69,8 @@ def winners(entries: Sequence[Entry], confidence: float) -> Iterator[tuple[Entry
         if len(rivals) > 1:
             if min(len(entry.values) for entry in rivals) < FEWEST_TO_SPLIT:
                 continue
-            best = min(
-                rivals,
-                key=lambda entry: entry.values.values[entry.values.index.values % 2 == 0].mean(),
-            )
-            best = best._replace(values=best.values[best.values.index % 2 == 1])
+            best = min(rivals, key=lambda own: own.values.values[chooses(own.values.index)].mean())
+            best = best._replace(values=best.values[~chooses(best.values.index)])
         yield (
             best,
             {"winner": best.label, "settings tried": len(rivals)}
@@ -77,12 +78,19 @@ def winners(entries: Sequence[Entry], confidence: float) -> Iterator[tuple[Entry
         )
 
 
-def differences(entries: Sequence[Entry], confidence: float) -> list[dict[str, Any]]:
-    """Of points on one problem."""
+def differences(
+    entries: Sequence[Entry], confidence: float, is_fixed: bool = False
+) -> list[dict[str, Any]]:
+    """Of points on one problem.
+
+    A fixed stream gets no p-value. Its own luck is the same in every seed, so two equally good
+    policies would come out as different on most streams.
+    """
     if len(entries) > ALL_PAIRS:
         entries = [entry for entry, _ in winners(entries, confidence)]
     return [
         {"first": one.label, "second": other.label}
         | paired_test(one.values, other.values, confidence)
+        | ({"p": np.nan} if is_fixed else {})
         for one, other in itertools.combinations(entries, 2)
     ]

@@ -10,6 +10,9 @@ import xarray as xr
 MOST_NOTICES = 10
 NAMES = ("run", "case", "policy", "env")
 SHORT = {"env.context_types": "D", "env.classifiers": "K", "learners": "M", "horizon": "T"}
+GENERATED = "seeds, each with items of its own"
+SHUFFLED = "seeds, each with its own order of the same rows"
+FIXED = "the policy's own draws and any lost labels, on one fixed stream"
 
 
 def swept_keys(results: xr.Dataset) -> list[str]:
@@ -91,10 +94,22 @@ def _setting(key: str, value: str | float) -> str:
     return "" if np.isnan(value) else f"{name}={value:.7g}"
 
 
+def is_fixed(results: xr.Dataset) -> np.ndarray:
+    """[point] Whether every seed met the same items in the same order."""
+    shuffled = results["env.shuffle"].values == "True" if "env.shuffle" in results.coords else False
+    return np.asarray((results["recorded"].values > 0) & np.logical_not(shuffled))
+
+
+def intervals_over(results: xr.Dataset) -> np.ndarray:
+    """[point] What its seeds vary, which is all that its intervals allow for."""
+    cases = [is_fixed(results), results["recorded"].values > 0]
+    return np.select(cases, [FIXED, SHUFFLED], GENERATED).astype(object)
+
+
 def caveat(results: xr.Dataset) -> str:
-    return "On a recorded stream, seeds vary only the policy's own draws." * bool(
-        results["recorded"].any()
-    )
+    kinds = list(dict.fromkeys(intervals_over(results)))
+    warning = " They say nothing of other streams." * (FIXED in kinds)
+    return f"Intervals are over {'; or '.join(kinds)}.{warning}"
 
 
 def nan_notices(results: xr.Dataset) -> list[str]:

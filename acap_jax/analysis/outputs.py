@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from acap_jax.analysis import summary
+from acap_jax.analysis import summary, windows
 from acap_jax.analysis.naming import caveat
-from acap_jax.analysis.plots import Plot, plot_curves, save_figure
+from acap_jax.analysis.plots import Plot, plot_curves, plot_window_error, save_figure
 from acap_jax.analysis.studies import STUDIES, Outline, check_needs
 
 
@@ -41,8 +41,23 @@ def write_outputs(results: xr.Dataset, folder: Path, drawing: Drawing) -> str:
         if f"{metric}_critical" in results:
             figure = plot_curves(results, metric, drawing.plot.band, drawing.plot.axes)
             save_figure(figure, folder / f"{metric}.png")
-    studied = drawing.study and STUDIES[drawing.study].report(results, folder)
-    return "\n".join(filter(None, [studied or summary.for_terminal(results), caveat(results)]))
+    notes = [_write_windows(results, folder, drawing.plot.window)] if drawing.plot.window else []
+    if drawing.study:
+        shown = STUDIES[drawing.study].report(results, folder)
+        return "\n".join([shown, f"In summary.csv and the curves: {caveat(results)}", *notes])
+    return "\n".join([summary.for_terminal(results), caveat(results), *notes])
+
+
+def _write_windows(results: xr.Dataset, folder: Path, window: int) -> str:
+    table = windows.window_error(results, window)
+    summary.write_csv(table, folder / "window_error.csv")
+    save_figure(plot_window_error(results, window), folder / "window_error.png")
+    horizon, length = int(results["horizon"][0]), windows.lengths(table).iloc[0]
+    note = f"window_error.png and .csv have the error over the last {length:,} slots."
+    if abs(length / min(window, horizon) - 1) > 0.01:
+        wanted = windows.checkpoints_for(horizon, window)
+        note += f" The saved slots come no nearer to {window:,}: run with checkpoints={wanted}."
+    return note
 
 
 def _outlines(results: xr.Dataset) -> list[Outline]:

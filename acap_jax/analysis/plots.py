@@ -15,10 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from acap_jax.analysis import bands
+from acap_jax.analysis import bands, windows
 from acap_jax.analysis.naming import caveat, describe
 from acap_jax.analysis.summary import metric_names
-from acap_jax.core.settings import Settings, one_of, structural
+from acap_jax.core.settings import SLOTS, Settings, one_of, structural
 from acap_jax.core.storage import replacing
 from acap_jax.results.options import headline
 
@@ -32,8 +32,9 @@ STYLE = {
     "axes.grid": True,
     "grid.alpha": 0.25,
 }
-NAMED_CURVES = 10
+NAMED_CURVES, LABEL_WIDTH = 10, 60
 MOST_PANELS = 15
+NO_BAND = "A band needs the seeds' curves, which curves=[error] and curve_megabytes keep."
 AXIS_LABELS = {"regret": "Regret", "error": "Error rate so far"}
 
 
@@ -43,6 +44,7 @@ class Plot(Settings):
 
     band: str = structural("simultaneous", bands.KINDS)
     axes: str = structural("linear", one_of("linear", "log"))
+    window: int | None = structural(None, SLOTS)
 
 
 Arguments = ParamSpec("Arguments")
@@ -115,6 +117,37 @@ def plot_curves(
         band = "pointwise"  # the only one that needs no per-seed curves
     low, high = (edge.to_numpy() for edge in bands.band(results, metric, band))
     mean, slots = results[f"{metric}_mean"].to_numpy(), results["slot"].to_numpy()
+    figure = _curves(results, slots, mean, low, high, AXIS_LABELS.get(metric, metric), band)
+    if axes == "log":
+        log_axes(*figure.axes)
+    elif metric == "error":
+        _skip_first_slots(figure.axes[0], slots, low, high, mean)
+    return figure
+
+
+@styled
+def plot_window_error(results: xr.Dataset, window: int) -> Figure:
+    """The error over the last `window` slots, or as near to that as the saved slots allow."""
+    table = windows.window_error(results, window)
+    table["step"] = table.groupby("point").cumcount()
+    slots, mean, low, high = (
+        table.pivot(index="point", columns="step", values=name).ffill(axis=1).to_numpy()
+        for name in ("slot", "mean", "low", "high")
+    )
+    label = f"Error rate over the last {_span(windows.lengths(table))} slots"
+    return _curves(results, slots, mean, low, high, label, "pointwise")
+
+
+def _curves(
+    results: xr.Dataset,
+    slots: np.ndarray,
+    mean: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    label: str,
+    band: str,
+) -> Figure:
+    """The arrays are [point, slot]."""
     panels = _panels(results, np.arange(len(mean)))
     columns = min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
@@ -124,14 +157,16 @@ def plot_curves(
         spare.remove()
     for panel, members in zip(grid, panels, strict=False):
         ranked = members[np.argsort(mean[members, -1], kind="stable")]
-        named, rest = np.sort(ranked[:NAMED_CURVES]), ranked[NAMED_CURVES:]
         title, labels = describe(results, members)
+        is_crowded = len(members) > NAMED_CURVES and len(labels[ranked[0]]) > LABEL_WIDTH
+        most = NAMED_CURVES // 2 if is_crowded else NAMED_CURVES  # or the legend would overflow
+        named, rest = np.sort(ranked[:most]), ranked[most:]
         for point in named:
             (line,) = panel.plot(
                 slots[point],
                 mean[point],
                 linewidth=1.2,
-                label=f" {textwrap.fill(labels[point], 60)}",
+                label=f" {textwrap.fill(labels[point], LABEL_WIDTH)}",
             )
             panel.fill_between(
                 slots[point],
@@ -158,14 +193,9 @@ def plot_curves(
         if len(members) > 1:
             panel.legend().set_in_layout(False)
     for panel in grid[::columns]:
-        panel.set_ylabel(AXIS_LABELS.get(metric, metric))
-    if axes == "linear" and metric == "error":
-        _skip_first_slots(grid[0], slots, low, high, mean)
-    figure.supxlabel(
-        textwrap.fill(_caption(results, band), 30 + 55 * columns), fontsize=8, color="0.3"
-    )
-    if axes == "log":
-        log_axes(*grid[: len(panels)])
+        panel.set_ylabel(label)
+    caption = _caption(results, band, has_band=not np.isnan(low).all())
+    figure.supxlabel(textwrap.fill(caption, 30 + 55 * columns), fontsize=8, color="0.3")
     return figure
 
 
@@ -187,14 +217,19 @@ def _skip_first_slots(panel: Axes, slots: np.ndarray, *curves: np.ndarray) -> No
     panel.set_ylim(bottom - margin, top + margin)
 
 
-def _caption(results: xr.Dataset, band: str) -> str:
-    fewest, most = int(results["seeds"].min()), int(results["seeds"].max())
+def _span(counts: Any) -> str:
+    fewest, most = int(counts.min()), int(counts.max())
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+
+
+def _caption(results: xr.Dataset, band: str, has_band: bool) -> str:
+    if results["seeds"].max() == 1:
+        return "One seed, so no band."
     level = f"{100 * results.attrs['confidence']:g}% confidence band for the expected curve"
     shading = {
         "simultaneous": f"{level}, simultaneous over time",
         "pointwise": f"{level}, pointwise",
         "quantiles": "5% to 95% quantiles over seeds",
     }[band]
-    seeds = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    caption = f"Mean of {seeds} seeds. Shaded: {shading}." if most > 1 else "One seed, so no band."
-    return f"{caption} {caveat(results)}"
+    shaded = f"Shaded: {shading}. {caveat(results)}" if has_band else NO_BAND
+    return f"Mean of {_span(results['seeds'])} seeds. {shaded}"

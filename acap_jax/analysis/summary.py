@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from acap_jax.analysis.naming import swept_keys
+from acap_jax.analysis.naming import intervals_over, swept_keys
 from acap_jax.core.storage import replacing
 from acap_jax.results.intervals import pointwise_critical
 
@@ -19,7 +19,7 @@ def metric_names(results: xr.Dataset) -> list[str]:
 
 
 def summarise(results: xr.Dataset) -> pd.DataFrame:
-    """Each metric's mean, standard error and confidence interval."""
+    """Each metric's mean, standard error and confidence interval, and what those are over."""
     swept = [key for key in swept_keys(results) if key not in ("seeds", "horizon")]
     keys = dict.fromkeys(["policy", "env", *swept, "seeds", "horizon"])
     columns = {key: results[key].to_numpy() for key in keys}
@@ -28,7 +28,7 @@ def summarise(results: xr.Dataset) -> pd.DataFrame:
         mean, se = (results[f"{metric}_{part}"].to_numpy()[:, -1] for part in ("mean", "se"))
         parts = {"mean": mean, "se": se, "low": mean - critical * se, "high": mean + critical * se}
         columns |= {f"{metric}_{part}": values for part, values in parts.items()}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | {"intervals_over": intervals_over(results)})
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

@@ -1,5 +1,6 @@
 """One Hydra job: all the points of a run or a sweep, or one machine's share of them."""
 
+import dataclasses
 import logging
 import re
 import shlex
@@ -13,17 +14,20 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
 from acap_jax.analysis.outputs import Drawing
+from acap_jax.analysis.windows import checkpoints_for
 from acap_jax.api import outputs_for
 from acap_jax.cli.sweep import expand
 from acap_jax.core.errors import MissingData
 from acap_jax.core.machine import cache_folder
 from acap_jax.environments.recorded import Published
-from acap_jax.experiment.plan import Point
+from acap_jax.experiment.plan import Point, fit
+from acap_jax.results.options import ResultOptions
 from acap_jax.runner.dry_run import dry_run
 from acap_jax.runner.folder import Folder, holding
 from acap_jax.runner.simulation import Simulation
 
 MOST_FAILURES_SHOWN = 20
+MOST_CHECKPOINTS = 10_000
 FOLDER_KEYS = ("hydra.run.dir=", "hydra.sweep.dir=")
 
 log = logging.getLogger("acap_jax")
@@ -38,9 +42,8 @@ def run_job(config: DictConfig, command: list[str]) -> None:
     with holding(path, f".lock-{share[0]}" if is_a_part else ".lock"):
         sweep, resuming = expand(config), _resuming_command(command, path)
         points = _with_data(sweep.points) if sweep.job.study else sweep.points
-        folder = Folder.of(
-            path, Simulation.of(points, sweep.options), sweep.job.save_every, resuming
-        )
+        options = _for_window(sweep.options, points, sweep.plot.window)
+        folder = Folder.of(path, Simulation.of(points, options), sweep.job.save_every, resuming)
         drawing, overrides = Drawing(sweep.plot, sweep.job.study), " ".join(sweep.overrides)
         outputs = outputs_for(folder, drawing, show=print, overrides=overrides)
         if sweep.job.dry_run:
@@ -71,6 +74,17 @@ def keep_compilations() -> None:
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+
+
+def _for_window(options: ResultOptions, points: list[Point], window: int | None) -> ResultOptions:
+    """The seeds' errors are kept, and at slots that fit the window, unless the user chose those."""
+    if window is None:
+        return options
+    checkpoints, horizon = options.checkpoints, fit(points[:1])[0].run.horizon
+    if checkpoints == ResultOptions.checkpoints:
+        checkpoints = min(checkpoints_for(horizon, window), MOST_CHECKPOINTS)
+    curves = tuple(dict.fromkeys([*(options.curves or ()), "error"]))
+    return dataclasses.replace(options, checkpoints=checkpoints, curves=curves)
 
 
 def _with_data(points: list[Point]) -> list[Point]:

@@ -17,10 +17,12 @@ def main() -> None:
     parser.add_argument("--study", help="such as theorem1")
     parser.add_argument("--band", help="simultaneous, pointwise or quantiles")
     parser.add_argument("--axes", help="linear or log")
+    parser.add_argument("--window", type=int, help="also draw the error over so many last slots")
     args = parser.parse_args()
     with one_line_errors():
         from acap_jax.analysis.naming import nan_notices
         from acap_jax.analysis.outputs import Drawing, write_outputs
+        from acap_jax.analysis.plots import Plot
         from acap_jax.analysis.studies import STUDIES
         from acap_jax.core.settings import one_of
         from acap_jax.results.file import load_results
@@ -30,7 +32,7 @@ def main() -> None:
             args.folder if args.folder.is_dir() else args.folder.parent,
             Drawing.of(results),
         )
-        changes = {key: value for key in ("band", "axes") if (value := getattr(args, key))}
+        changes = {key: value for key in Plot.names() if (value := getattr(args, key)) is not None}
         study = one_of(*STUDIES).apply("--study", args.study) if args.study else kept.study
         drawing = Drawing(dataclasses.replace(kept.plot, **changes), study)
         print(write_outputs(results, folder, drawing), *nan_notices(results), sep="\n")

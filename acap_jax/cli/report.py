@@ -22,19 +22,22 @@ def main() -> None:
     parser.add_argument(
         "--band", default="simultaneous", choices=["simultaneous", "pointwise", "quantiles"]
     )
+    parser.add_argument("--window", type=int, help="also draw the error over so many last slots")
     args = parser.parse_args()
     with one_line_errors():
+        from acap_jax.analysis.plots import Plot
         from acap_jax.analysis.report import page, runs
         from acap_jax.core.storage import replacing
 
-        results = runs.join(args.runs)
+        window = Plot(window=args.window).window
+        results = runs.join(args.runs, error_curves=bool(window))
         folder = args.out or _new_folder(
             args.runs[0] if args.runs[0].is_dir() else args.runs[0].parent
         )
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty: give --out a new folder")
         folder.mkdir(parents=True, exist_ok=True)
-        markup = page.build(results, folder, args.band)
+        markup = page.build(results, folder, args.band, window)
         with replacing(folder / "report.html") as partial:
             partial.write_text(markup, encoding="utf-8")
         print(f"The report is {folder / 'report.html'}")

@@ -92,7 +92,10 @@ def expand(config: DictConfig) -> Sweep:
         configs = list(_over_values(None, config, {}))
 
     known = {key for c in configs for key in (*keys_of(c.policy, c.env), *c.variables)}
-    used = dict.fromkeys(key for c in configs for key in c.values if key not in SHARED_KEYS)
+    typed, spare = set(_by_key(overrides)), set(SHARED_KEYS)
+    if "env" in typed:  # the grid may have keys for the environments that were replaced
+        spare |= {key for key in _by_key(raw["grid"] or []) if key.startswith("env.")} - typed
+    used = dict.fromkeys(key for c in configs for key in c.values if key not in spare)
     check_keys(used, sorted(known) + SHARED_KEYS)
     for key in SHARED_KEYS:
         if any(c.values.get(key) != configs[0].values.get(key) for c in configs):
@@ -128,7 +131,12 @@ def resolve(
     config_name: str, cases: dict[str | None, list[str]], overrides: list[str]
 ) -> Iterator[Resolved]:
     """Every point of every case. An override replaces a case's own values for its key."""
-    parsed = {case: _by_key([*own, *overrides]) for case, own in cases.items()}
+    lists = {case: _overridden(own, overrides) for case, own in cases.items()}
+    parsed = {case: _by_key(own) for case, own in lists.items() if own is not None}
+    if not parsed:
+        raise InputError(
+            "no case of this sweep file runs on that env: choose one that a case lists"
+        )
     for own in parsed.values():
         refuse_large(math.prod(map(_length, own.values())))
     for case, own in parsed.items():
@@ -139,6 +147,19 @@ def resolve(
         written = {key: axis.values for key, axis in axes.items() if not axis.needs_composing}
         for choice in itertools.product(*composed):
             yield from _over_values(case, compose(config_name, list(choice)), written)
+
+
+def _overridden(own: list[str], overrides: list[str]) -> list[str] | None:
+    """A case that narrows the grid's environments keeps to its own, and is None if none is left."""
+    listed, asked = ([o for o in lines if o.startswith("env=")] for lines in (own, overrides))
+    if len(listed) < 2 or not asked:
+        return [*own, *overrides]
+    allowed, wanted = (
+        [line.removeprefix("env=") for line in _axis(choice).overrides]
+        for choice in _parse([listed[-1], asked[-1]])
+    )
+    both = [env for env in wanted if env in allowed]
+    return [*own, *overrides, f"env={','.join(both)}"] if both else None
 
 
 def _parse(overrides: list[str]) -> list[Override]:

@@ -16,14 +16,27 @@ from matplotlib.figure import Figure
 
 from acap_jax.analysis import comparison
 from acap_jax.analysis.comparison import Entry
-from acap_jax.analysis.naming import caveat, describe, nan_notices
-from acap_jax.analysis.plots import plot_curves, save_figure
+from acap_jax.analysis.naming import caveat, describe, intervals_over, is_fixed, nan_notices
+from acap_jax.analysis.plots import plot_curves, plot_window_error, save_figure
 from acap_jax.analysis.report import figures
 from acap_jax.analysis.report.runs import problems
 from acap_jax.analysis.summary import summarise, write_csv
+from acap_jax.analysis.windows import window_error
 
 MOST_PROBLEMS, MOST_ROWS, MOST_FIGURES = 8, 30, 6
-SHOWN = re.compile("(regret|error)(_mean|_se|_critical|_quantiles)?|partition|env_items")
+OVER = "intervals_over"
+SHOWN = re.compile(
+    "(regret|error)(_mean|_se|_critical|_quantiles)?|error_curves|partition|env_items"
+)
+PAIRED_TESTS = (
+    "Student's t on the seeds that both have. Holm's correction covers every test in this report; "
+    "the intervals are not corrected."
+)
+NO_TESTS = (
+    "There are no p-values, and an interval that leaves out 0 does not show a better policy: one "
+    "fixed stream favours one of two equal policies in every seed alike. If the order of the rows "
+    "means nothing, run with env.shuffle=true."
+)
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
 body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
@@ -72,10 +85,14 @@ class Page:
         )
 
 
-def build(results: xr.Dataset, folder: Path, band: str = "simultaneous") -> str:
+def build(
+    results: xr.Dataset, folder: Path, band: str = "simultaneous", window: int | None = None
+) -> str:
     """Write the figures and tables to the folder, and return the page."""
     page, confidence = Page(folder), results.attrs["confidence"]
     write_csv(summarise(results), folder / "summary.csv")
+    if window:
+        write_csv(window_error(results, window), folder / "window_error.csv")
     notices = nan_notices(results)
     results = results[[name for name in results if SHOWN.fullmatch(str(name))]]
     parts = problems(results.assign_coords(number=("point", np.arange(results.sizes["point"]))))
@@ -91,20 +108,20 @@ def build(results: xr.Dataset, folder: Path, band: str = "simultaneous") -> str:
     entries = [_entries(part) for part in parts]
     tests = pd.DataFrame(
         [
-            {"problem": title, "metric": _metric(part)} | row
+            {"problem": title, "metric": _metric(part)} | row | _over(part)
             for title, part, own in zip(titles, parts, entries, strict=True)
-            for row in comparison.differences(own, confidence)
+            for row in comparison.differences(own, confidence, bool(is_fixed(part).any()))
         ],
-        columns=["problem", "metric", "first", "second", "mean", "low", "high", "seeds", "p"],
+        columns=["problem", "metric", "first", "second", "mean", "low", "high", "seeds", "p", OVER],
     )
-    tests["p corrected"] = comparison.holm(tests["p"].to_numpy(float))
+    tests.insert(len(tests.columns) - 1, "p corrected", comparison.holm(tests["p"].to_numpy(float)))
     write_csv(tests, folder / "differences.csv")
     best = [list(comparison.winners(own, confidence)) for own in entries]
     write_csv(
         pd.DataFrame(
             [
-                {"problem": title} | row
-                for title, own in zip(titles, best, strict=True)
+                {"problem": title} | row | _over(part)
+                for title, part, own in zip(titles, parts, best, strict=True)
                 for _, row in own
             ]
         ),
@@ -130,7 +147,7 @@ def build(results: xr.Dataset, folder: Path, band: str = "simultaneous") -> str:
     for title, part, own, chosen in list(zip(titles, parts, entries, best, strict=True))[
         :MOST_PROBLEMS
     ]:
-        _section(page, title, part, own, chosen, tests[tests["problem"] == title], band)
+        _section(page, title, part, own, chosen, tests[tests["problem"] == title], band, window)
     if len(parts) > MOST_PROBLEMS:
         page.text(
             "p",
@@ -154,28 +171,24 @@ def _section(
     winners: list[tuple[Entry, dict[str, Any]]],
     tests: pd.DataFrame,
     band: str,
+    window: int | None,
 ) -> None:
     metric = _metric(part)
     page.text("h2", title)
     page.figure(plot_curves(part, metric, band), "curves")
+    if window:
+        page.figure(plot_window_error(part, window), "window-error")
     page.text("h3", f"Each policy's {metric} at the horizon")
     page.table(pd.DataFrame([row for _, row in winners]), "winners.csv")
+    page.text('p class="note"', caveat(part))
     if len({entry.family for entry in entries}) < len(entries):
         page.text(
             'p class="note"',
             "Where several settings were tried, even seeds chose the winner and odd seeds scored "
             "it. That takes four seeds or more.",
         )
-    if note := caveat(part):
-        page.text("p", f"{note} The intervals and tests say nothing of other streams.")
     if len(tests):
-        page.text("h3", f"Paired differences in {metric}, first less second")
-        page.table(tests.drop(columns=["problem", "metric"]), "differences.csv")
-        page.text(
-            'p class="note"',
-            "Student's t on the seeds that both have. Holm's correction covers every test in this "
-            "report; the intervals are not corrected.",
-        )
+        _differences(page, part, tests)
     labels = [entry.label for entry in entries]
     points = (
         part.isel(point=labels.index(entry.label)) for entry, _ in winners if "partition" in part
@@ -189,6 +202,19 @@ def _section(
                 ),
                 "partition",
             )
+
+
+def _over(part: xr.Dataset) -> dict[str, str]:
+    return {OVER: intervals_over(part)[0]}
+
+
+def _differences(page: Page, part: xr.Dataset, tests: pd.DataFrame) -> None:
+    page.text("h3", f"Paired differences in {_metric(part)}, first less second")
+    hidden, note = ["problem", "metric", OVER], PAIRED_TESTS
+    if is_fixed(part).any():
+        hidden, note = [*hidden, "p", "p corrected"], NO_TESTS
+    page.table(tests.drop(columns=hidden), "differences.csv")
+    page.text('p class="note"', f"{caveat(part)} {note}")
 
 
 def _metric(part: xr.Dataset) -> str:

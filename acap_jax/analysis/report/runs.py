@@ -15,13 +15,15 @@ from acap_jax.core.errors import InputError
 from acap_jax.results.file import load_results
 
 HEADLINES = ("regret", "error")
-NOT_THE_PROBLEM = ("env.data_dir", "env.path")
+NOT_THE_PROBLEM = ("env.data_dir", "env.path", "env.encoding", "env.classes", "env.split_seed")
 """Fingerprints tell by their content whether two runs had the same data."""
+FORMERLY = {"env.shuffle": "False", "env.arms": "classifiers", "env.ridge": 0.001}
+"""What results had that were stored before these could be set."""
 SHARED_AXES = ("point", "seed", "checkpoint", "quantile", "cube", "cube_field", "env_item")
 ITEM_TOLERANCE = 1e-5
 
 
-def join(folders: Sequence[Path]) -> xr.Dataset:
+def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
     runs = [load_results(folder) for folder in folders]
     if len({run.attrs["confidence"] for run in runs}) > 1:
         raise InputError(
@@ -40,7 +42,7 @@ def join(folders: Sequence[Path]) -> xr.Dataset:
     )
     # Only pooling needs per-seed curves, and nothing needs an axis whose length is a run's own.
     by_seed = [*(metrics if repeats else HEADLINES), "nan_in_state"]
-    axes = (*SHARED_AXES, "curve_seed") if repeats else SHARED_AXES
+    axes = (*SHARED_AXES, "curve_seed") if repeats or error_curves else SHARED_AXES
     settings, parts = [], []
     for name, run in zip(names, runs, strict=True):
         keys = [str(key) for key in run.coords if run[key].dims == ("point",)]
@@ -110,7 +112,11 @@ def problems(results: xr.Dataset) -> list[xr.Dataset]:
     for number, point in enumerate(points):
         if "env_items" in results:
             point["items"] = results.variables["env_items"].values[number]
-        rivals = by_settings.setdefault(repr([point[key] for key in keys]), [])
+        settings = [
+            FORMERLY.get(key) if pd.isna(point[key]) or point[key] == "" else point[key]
+            for key in keys
+        ]
+        rivals = by_settings.setdefault(repr(settings), [])
         same = next((own for own in rivals if _have_the_same_items(points[own[0]], point)), None)
         if same is None:
             rivals.append(same := [])

@@ -49,8 +49,8 @@ def report(results: xr.Dataset, folder: Path) -> str:
     grid[0].legend()
     figure.supylabel("Exploit slots with this main context, per learner", fontsize=10)
     figure.supxlabel(
-        f"Mean of {len(panels[0])} pools. Shaded: {confidence:.0%} confidence band, simultaneous "
-        "over time.",
+        f"Mean of {len(panels[0])} pools. Shaded: {confidence:.0%} confidence band over pools, "
+        "simultaneous over time.",
         fontsize=8,
     )
     save_figure(figure, folder / "figure8.png")
