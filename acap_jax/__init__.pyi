@@ -2,7 +2,9 @@ from .analysis.bands import band as band
 from .analysis.exponents import estimate_exponent as estimate_exponent
 from .analysis.exponents import judge as judge
 from .analysis.plots import plot_curves as plot_curves
+from .analysis.plots import plot_window_error as plot_window_error
 from .analysis.summary import summarise as summarise
+from .analysis.windows import window_error as window_error
 from .api import SweepFailed as SweepFailed
 from .api import run as run
 from .checking import check as check
