@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from acap_jax.analysis.comparison import chooses
+from acap_jax.analysis.naming import intervals_over
 from acap_jax.analysis.summary import write_csv
 from acap_jax.results.intervals import pointwise_critical
 
@@ -34,6 +36,10 @@ PRINTED = {
         "ACAP-W": [9.1, 7.5, 7.6],
     },
 }
+CELL = ["scheme", "data", "domain"]
+TUNABLE = ("policy.bonus", "policy.bins", "policy.scale", "policy.p", "policy.spread")
+"""A case that sweeps any of these is shown at its best."""
+POOLS = "pools of classifiers, each with seeds and items of its own"
 LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {
@@ -56,9 +62,8 @@ def report(name: str, results: xr.Dataset, folder: Path) -> str:
         printed.get(key, np.nan) for key in zip(table["scheme"], table["data"], strict=True)
     ]
     write_csv(table, folder / f"{name}.csv")
-    caption = f"Per cent error ± its {results.attrs['confidence']:.0%} interval (the paper's)"
     parts = [
-        (f"{caption}, {f'{domain} domain' if domain else 'real streams'}.", _wide(part))
+        (_caption(part, str(domain), results.attrs["confidence"]), _wide(part))
         for domain, part in table.groupby("domain", sort=False)
     ]
     markdown = "\n\n".join(f"{title}\n\n{_markdown(rows)}" for title, rows in parts)
@@ -69,45 +74,34 @@ def report(name: str, results: xr.Dataset, folder: Path) -> str:
     return markdown
 
 
+def _caption(table: pd.DataFrame, domain: str, confidence: float) -> str:
+    sentences = [
+        f"Per cent error ± its {confidence:.0%} interval (the paper's), "
+        f"{f'{domain} domain' if domain else 'real streams'}.",
+        f"Intervals are over {'; or '.join(dict.fromkeys(table['intervals_over']))}.",
+    ]
+    if table["scheme"].isin(["ACAP", "ACAP-W"]).any():
+        sentences.append("ACAP's default scale was chosen to come close to the paper's values.")
+    if (table["setting"] != "").any():
+        sentences.append("A best setting is chosen on the even seeds, and scored on the odd ones.")
+    return " ".join(sentences)
+
+
 def cells(results: xr.Dataset) -> pd.DataFrame:
     """A row for each scheme and data set. Where there are several pools, they are the sample."""
-    final = results.isel(checkpoint=-1)
-
-    def column(name: str, default: object = np.nan) -> np.ndarray:
-        return (
-            final[name].values
-            if name in final.variables
-            else np.full(final.sizes["point"], default)
-        )
-
-    keys = {
-        "scheme": column("case"),
-        "data": np.char.upper(column("env").astype(str)),
-        "domain": column("env.domain", ""),
-    }
-    points = pd.DataFrame(
-        keys
-        | {
-            "pool": column("env.pool_seed"),
-            "seeds": column("seeds"),
-            "calls": column("classifier_calls_mean"),
-        }
-    )
-    points = points.assign(
-        error=column("error_mean"), se=column("error_se"), calls=points["calls"].fillna(1)
-    )
-    hindsight = {
-        "Best fixed classifier": column("error_mean") - column("excess_error_mean"),
-        "The paper's benchmark": column("error_mean") - column("regret_mean") / column("horizon"),
-    }
+    points = _points(results)
     extra = [
-        points.assign(scheme=scheme, error=error, se=0.0, calls=1.0)
+        points.assign(scheme=scheme, error=points[error], se=0.0, calls=1.0)
         .dropna(subset="error")
-        .drop_duplicates([*keys, "pool"])
-        for scheme, error in hindsight.items()
+        .drop_duplicates([*CELL, "pool"])
+        for scheme, error in (
+            ("Best fixed classifier", "best"),
+            ("The paper's benchmark", "benchmark"),
+        )
     ]
+    schemes = [_at_its_best(own, results) for _, own in points.groupby(CELL, sort=False)]
     rows = []
-    for key, pools in pd.concat([points, *extra]).groupby(list(keys), sort=False):
+    for key, pools in pd.concat([*schemes, *extra]).groupby(CELL, sort=False):
         one = pools.iloc[0]
         se, sample = (
             (pools["error"].sem(), len(pools)) if len(pools) > 1 else (one["se"], one["seeds"])
@@ -117,13 +111,63 @@ def cells(results: xr.Dataset) -> pd.DataFrame:
             100 * se * pointwise_critical(sample, results.attrs["confidence"]),
         )
         values = {"error": error, "se": 100 * se, "low": error - margin, "high": error + margin}
-        sizes = {
+        method = {
             "calls_per_item": pools["calls"].mean(),
             "pools": len(pools),
             "seeds_per_pool": one["seeds"],
+            "setting": one["setting"],
+            "intervals_over": POOLS if len(pools) > 1 else one["over"],
         }
-        rows.append(dict(zip(keys, key, strict=True)) | values | sizes)
+        rows.append(dict(zip(CELL, key, strict=True)) | values | method)
     return pd.DataFrame(rows)
+
+
+def _points(results: xr.Dataset) -> pd.DataFrame:
+    final = results.isel(checkpoint=-1)
+
+    def column(name: str, default: object = np.nan) -> np.ndarray:
+        return (
+            final[name].values
+            if name in final.variables
+            else np.full(final.sizes["point"], default)
+        )
+
+    error = column("error_mean")
+    points = {
+        "scheme": column("case"),
+        "data": np.char.upper(column("env").astype(str)),
+        "domain": column("env.domain", ""),
+        "pool": column("env.pool_seed"),
+        "seeds": column("seeds"),
+        "calls": np.nan_to_num(column("classifier_calls_mean"), nan=1),
+        "error": error,
+        "se": column("error_se"),
+        "best": error - column("excess_error_mean"),
+        "benchmark": error - column("regret_mean") / column("horizon"),
+        "over": intervals_over(results),
+        "setting": "",
+    }
+    return pd.DataFrame(points | {key: column(key) for key in TUNABLE})
+
+
+def _at_its_best(points: pd.DataFrame, results: xr.Dataset) -> pd.DataFrame:
+    """Of one cell. The best of many looks better than it is on the seeds that chose it."""
+    keys = [key for key in TUNABLE if points[key].nunique() > 1]
+    if not keys:
+        return points
+    errors = pd.DataFrame(results["error"].values[points.index], points.index)
+    is_choosing = chooses(results["seed"].values)
+    choosing, scoring = errors.loc[:, is_choosing], errors.loc[:, ~is_choosing]
+    if not (choosing.count(axis=1).all() and scoring.count(axis=1).all()):
+        return points.iloc[:0]
+    merit = choosing.mean(axis=1).groupby([points[key] for key in keys]).transform("mean")
+    best = points.loc[merit.idxmin()]
+    return points.assign(
+        error=scoring.mean(axis=1),
+        se=scoring.sem(axis=1),
+        seeds=scoring.count(axis=1),
+        setting=" ".join(f"{key.removeprefix('policy.')}={best[key]:g}" for key in keys),
+    )[(points[keys] == best[keys]).all(axis=1)]
 
 
 def _wide(table: pd.DataFrame) -> list[list[str]]:
