@@ -54,7 +54,7 @@ class Study(NamedTuple):
 
 
 def _table(name: str) -> Study:
-    cells = "case", "env", "env.domain", "env.pool_seed"
+    cells = "case", "env", "env.domain", "env.pool_seed", *tables.TUNABLE
     return Study(partial(tables.report, name), settings=["case"], told_apart_by=cells)
 
 
