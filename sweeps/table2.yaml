@@ -29,3 +29,11 @@ cases:
   Additive: [policy=additive]
   Previous label: [policy=previous_label]
   Majority class: [policy=majority_class]
+  # How much of a real stream's result is owed to its classifiers, and to how they are fitted?
+  ACAP, constant classifiers: [policy=acap, env.arms=classes, "env=r1,r2,r3,r4"]
+  ACAP, ridge 1: [policy=acap, learners=4, env.ridge=1, "env=r1,r2,r3,r4"]
+  ACAP, ridge 100: [policy=acap, learners=4, env.ridge=100, "env=r1,r2,r3,r4"]
+  WM, ridge 1: [policy=weighted_majority, env.ridge=1, "env=r1,r2,r3,r4"]
+  WM, ridge 100: [policy=weighted_majority, env.ridge=100, "env=r1,r2,r3,r4"]
+  AM, ridge 1: [policy=majority, env.ridge=1, "env=r1,r2,r3,r4"]
+  AM, ridge 100: [policy=majority, env.ridge=100, "env=r1,r2,r3,r4"]

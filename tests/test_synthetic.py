@@ -38,7 +38,10 @@ EXPECTED = {
 @pytest.mark.slow
 @pytest.mark.parametrize("table", ["table3", pytest.param("table2", marks=pytest.mark.exhaustive)])
 def test_the_tables(acap, tmp_path, table):
-    acap(f"-m -cn {table} env=s1,s2,s3 env.pool_seed=range(16) seeds=1")
+    untuned = "policy.p=4 policy.scale=0.3 policy.spread=0.5" + " policy.bins=4" * (
+        table == "table3"
+    )
+    acap(f"-m -cn {table} env=s1,s2,s3 env.pool_seed=range(16) seeds=1 {untuned}")
     found = pd.read_csv(f"out/{table}.csv").sort_values(["domain", "data"], ascending=[False, True])
     for scheme, expected in EXPECTED[table].items():
         rows = found[found["scheme"] == scheme]
