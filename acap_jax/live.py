@@ -91,14 +91,14 @@ class Live:
         def on_one_replica(function: Any, axes: Any, **options: Any) -> Any:
             # As on `scan`, where the learners run side by side. Precision is set inside the trace,
             # so that an item does not pay for it.
-            mapped = jax.vmap(single_precision()(function), axes)
+            mapped = jax.vmap(single_precision()(function), axes, axis_size=1)
             return jax.jit(mapped, compiler_options=None if on_gpu() else CPU_OPTIONS, **options)
 
         self._select = on_one_replica(select, (0, None, None, None))
         update = functools.partial(model.update, jax.device_put(params))
         self._update = on_one_replica(update, (0, 0, None), donate_argnums=0)
-        init = on_one_replica(lambda _: model.init(params, self._problem), 0)
-        self._held = [init(np.zeros(1, np.int32))]
+        init = on_one_replica(lambda: model.init(params, self._problem), ())
+        self._held = [init()]
         """The state, which each update overwrites. Like receipts, it has a first axis of 1."""
         self._slot = 0
         self._unreported = False

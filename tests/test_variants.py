@@ -13,6 +13,7 @@ from helpers import Edges, fitted, history, program_of
 from network_greedy import NetworkGreedy
 
 from acap_jax import ACAP, ACAPW, DCZA, Costs, InputError, Live, Problem, Tent, parameter, run
+from acap_jax.cli.catalogue import registered
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.engine import FusedEngine
 
@@ -111,6 +112,26 @@ def test_a_state_that_was_read_from_live_stays_as_it_was():
     live.state = states[1]
     live.update(live.select([0.5]), True)
     assert (states[1].count.sum(), live.state.count.sum()) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name != "random"))
+        for name, kind in registered("policy").items()
+        if not kind.needs and "tau" not in kind.names()
+    ],
+)
+def test_every_bandit_goes_on_in_live_after_a_save(name, tmp_path):
+    def choices(live):
+        tickets = (live.select([n / 20], n % 2) for n in range(20))
+        return [(t.classifier, live.update(t, t.classifier == 1)) for t in tickets]
+
+    one, other = (Live(registered("policy")[name](), 3, 1, learners=2, horizon=99) for _ in "ab")
+    choices(one)
+    one.save(tmp_path / "state")
+    other.load(tmp_path / "state")
+    assert choices(one) == choices(other)
 
 
 def test_costs_for_each_caller():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
+from acap_jax.engines.fused.draws import UNROLLED_DRAWS
 from acap_jax.engines.fused.steps import Routine, Step, flatten
 from acap_jax.engines.fused.unrolling import UNROLLED
 
@@ -51,6 +52,8 @@ def _of_step(step: Step) -> Size:
         elements = max(elements, *sizes)
     if step.primitive in DRAWS:
         blocks = math.ceil(elements / 4) if step.primitive == DRAWS[0] else elements
-        return Size(PHILOX_STEPS, PHILOX_STEPS * min(blocks, UNROLLED), PHILOX_STEPS * blocks)
+        is_looped = step.primitive == DRAWS[0] and elements > UNROLLED_DRAWS
+        written = 2 if is_looped else min(blocks, UNROLLED)
+        return Size(PHILOX_STEPS, PHILOX_STEPS * written, PHILOX_STEPS * blocks)
     work = elements * WORK_FOR_AN_ELEMENT.get(step.primitive, 1)
     return Size(1, elements if elements <= UNROLLED else 8, work)
