@@ -101,7 +101,7 @@ def row_by_row(a, b, n):
 def test_a_random_program(target, monkeypatch, seed):
     """Low budgets put small programs on both sides of the limits on cost, and compile quickly."""
     monkeypatch.setattr(unrolling, "STEP_COST", [100, 500][seed // len(ROWS) % 2])
-    monkeypatch.setattr(unrolling, "ROUTINE_COST", [300, 1000, 3000][seed % 3])
+    monkeypatch.setattr(unrolling, "KERNEL_COST", [600, 2000, 6000][seed % 3])
     shape = ROWS[seed % len(ROWS)], 2
     arguments = generated("i", *shape), generated("i", *shape), generated("i")
     check(target, lambda a, b, n: program(random.Random(seed), [a, b * 2], n, depth=2), *arguments)

@@ -39,7 +39,7 @@ def notices(monkeypatch, caplog):
     [
         (1, 4, 300, 1, False, Way("scan", False)),
         (1, 256, 20_000, 2, False, Way("fused", False)),
-        (8, 16, 2000, 2, False, Way("scan", False)),
+        (8, 16, 2000, 2, False, Way("fused", False)),
         (4, 999, 20_000, 2, False, Way("fused", False)),
         (1, 32_768, 20_000, 16, True, Way("fused", True)),
         (1, 16, 10**8, 16, True, Way("fused", False)),

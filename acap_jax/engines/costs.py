@@ -27,7 +27,7 @@ class Way(NamedTuple):
     def compile_seconds(self, size: Size) -> float:
         if self.engine == "scan":
             return 2.9e-3 * size.steps * (4 if self.on_gpu else 1)
-        return 2.5e-4 * size.statements**1.12 * (0.55 if self.on_gpu else 1)
+        return 1.8e-4 * size.statements**1.12 * (0.55 if self.on_gpu else 1)
 
     def slot_seconds(self, size: Size, replicas: float) -> float:
         """Of a batch on one processor."""
@@ -36,7 +36,7 @@ class Way(NamedTuple):
             return step * size.steps + element * size.work * replicas
         if self.on_gpu:  # one thread sets the pace, until there are too many to run at once
             return 8e-10 * size.work * max(1, replicas / 9000)
-        return 2e-11 * size.work * max(16, replicas)
+        return 1.7e-11 * size.work * max(16, replicas)
 
     def run_seconds(self, size: Size, loads: Sequence[Load], processors: int) -> float:
         start = 0.5 * self.on_gpu

@@ -7,6 +7,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 16")
+// A jump that costs nothing. GCC's time grows with the square of a run of statements without one.
+#ifdef __clang__
+#define NEW_RUN
+#else
+#define NEW_RUN { __label__ next; asm goto("" :::: next); next:; }
+#endif
 #include "prelude.h"
 
 template <int n> struct Words { typedef si type __attribute__((vector_size(4 * n))); };

@@ -3,6 +3,7 @@
 A value that is equal in all lanes, such as the clock, stays a scalar.
 """
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ from acap_jax.engines.fused.unrolling import SCATTERED_COST, Origin
 
 CACHE_LINE = 16
 """In words."""
+LONGEST_RUN = 400
+"""Of statements without a jump."""
 INLINED_WORDS = 128
 """A block that reads more than this from rows calls a function for each row."""
 
@@ -56,7 +59,12 @@ class Source:
             if buffer in self._live:
                 self._place(buffer)
         self._names: dict[Node, str] = {}
-        self.text = "\n".join(self._lines(code.block))
+        self._block = code.block
+
+    @functools.cached_property
+    def text(self) -> str:
+        """Not written for a lowering that costs too much, and is done again."""
+        return "\n".join(self._lines(self._block))
 
     def _analyse(self, nodes: list[Node], interface: list[Buffer]) -> None:
         needs: dict[object, list[object]] = defaultdict(list)
@@ -106,7 +114,9 @@ class Source:
         """`passed` has the conditions that some lane met on the way here."""
         nodes = list(when_needed([node for node in block.nodes if node in self._live]))
         rows, pairs = self._rows(nodes), self._pairs(nodes)
-        for node in overlapped(nodes) if self._layout.rows else nodes:
+        for place, node in enumerate(overlapped(nodes) if self._layout.rows else nodes, 1):
+            if self._layout.rows and place % LONGEST_RUN == 0:
+                yield "NEW_RUN"
             if isinstance(node.detail, Block):
                 yield (
                     "for (;;) {"

@@ -99,7 +99,7 @@ class Cpu(Target):
         macros = self._run("", "-dM", "-E")
         if "__clang__" not in macros:  # GCC's -O2 takes longer, and the kernel runs no faster
             self._command += ["-O1", "-ftree-loop-vectorize", "-fipa-ra"]
-            self._command += ["--param=max-combine-insns=2"]
+            self._command += ["--param=max-combine-insns=2", "-fira-region=one"]
         self.layout = Layout(
             16 if "__AVX512F__" in macros else 8 if "__AVX2__" in macros else 4, rows=True
         )

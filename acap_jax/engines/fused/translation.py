@@ -29,6 +29,7 @@ def translate(
                 source, memories = _lowered(routine, [shared, own, state, results], limits, layout)
                 if not limits.tighten(source.costs):
                     break
+            _ = source.text  # here, where an error leaves the user `scan`
         except UnsupportedStep:
             raise
         except Exception as reason:

@@ -13,8 +13,8 @@ UNROLLED = 256
 """The most elements that a step ever handles without a real loop."""
 ALWAYS_UNROLLED = 16
 STEP_COST = 2000
-ROUTINE_COST = 18_000
-"""In statements. The bodies of a routine's loops and branches are counted apart."""
+KERNEL_COST = 15_000
+"""In statements. Past it, the costliest of the loops' and branches' bodies get a lower limit."""
 SCATTERED_COST = 7
 """What a load or store adds where each lane has an address of its own."""
 
@@ -39,8 +39,10 @@ class Limits:
                 self._of_steps[step] = self.of_step(step) // 4
             else:
                 routines[step[:-1]] += cost
-        for routine, cost in routines.items():
-            if cost > ROUTINE_COST:
-                limit = self._of_routines.get(routine, UNROLLED)
+        excess = routines.total() - KERNEL_COST
+        for routine, cost in routines.most_common():
+            limit = self._of_routines.get(routine, UNROLLED)
+            if excess > 0 and limit > ALWAYS_UNROLLED and cost > KERNEL_COST / 20:
                 self._of_routines[routine] = max(limit // 4, ALWAYS_UNROLLED)
+                excess -= cost // 2
         return before != (self._of_steps, self._of_routines)
