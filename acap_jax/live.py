@@ -1,6 +1,5 @@
 """A policy on a live stream, an item at a time."""
 
-import functools
 import json
 import math
 from pathlib import Path
@@ -18,6 +17,9 @@ from acap_jax.core.settings import SLOTS, whole
 from acap_jax.engines.devices import on_gpu
 from acap_jax.engines.scan import CPU_OPTIONS
 from acap_jax.experiment.plan import MAX_SEED, Costs
+
+Leaves = list[Any]
+"""Of a state or a receipt, each with a first axis of one replica."""
 
 
 class Ticket(NamedTuple):
@@ -80,26 +82,35 @@ class Live:
         self._settings = json.loads(
             json.dumps(settings | {"seed": self._seed, "horizon": self._horizon})
         )
+        types = self._problem.context_types
         params, cost, model = fitted.params(), self._costs.matrix(self._problem), fitted.structure()
 
-        def select(state: Any, t: Any, present: Any, context: Any) -> Any:
-            key = slot_key(self._seed, DrawsFor.POLICY, t)
+        def init() -> Any:
+            return model.init(params, self._problem)
+
+        def choose(state: Any, t: Any, present: Any, context: Any) -> Any:
+            observation = Observation(t, present, context, jax.numpy.asarray(cost))
             return model.select(
-                params, state, Observation(t, present, context, jax.numpy.asarray(cost)), key
+                params, state, observation, slot_key(self._seed, DrawsFor.POLICY, t)
             )
 
-        def on_one_replica(function: Any, axes: Any, **options: Any) -> Any:
-            # As on `scan`, where the learners run side by side. Precision is set inside the trace,
-            # so that an item does not pay for it.
-            mapped = jax.vmap(single_precision()(function), axes, axis_size=1)
-            return jax.jit(mapped, compiler_options=None if on_gpu() else CPU_OPTIONS, **options)
+        item = np.int32(1), np.ones(len(cost), bool), np.zeros((len(cost), types), np.float32)
+        state = jax.eval_shape(init)
+        self._state_form, self._receipt_form = state, jax.eval_shape(choose, state, *item)[1]
 
-        self._select = on_one_replica(select, (0, None, None, None))
-        update = functools.partial(model.update, jax.device_put(params))
-        self._update = on_one_replica(update, (0, 0, None), donate_argnums=0)
-        init = on_one_replica(lambda: model.init(params, self._problem), ())
-        self._held = [init()]
-        """The state, which each update overwrites. Like receipts, it has a first axis of 1."""
+        def select(state: Leaves, *item: Any) -> tuple[Any, Leaves]:
+            choice, receipt = choose(_shaped(self._state_form, state), *item)
+            return choice.classifier, jax.tree.leaves(receipt)
+
+        def update(state: Leaves, receipt: Leaves, feedback: Any) -> Leaves:
+            before = _shaped(self._state_form, state), _shaped(self._receipt_form, receipt)
+            return jax.tree.leaves(model.update(on_device, *before, Feedback(*feedback)))
+
+        on_device = jax.device_put(params)
+        self._select = _for_one_replica(select, (0, None, None, None))
+        self._update = _for_one_replica(update, (0, 0, None), donate_argnums=0)
+        self._held: list[Leaves] = [_for_one_replica(lambda: jax.tree.leaves(init()), ())()]
+        """The state, which each update overwrites."""
         self._slot = 0
         self._unreported = False
         """Whether the policy has yet to be told of the latest item, in case its label is next."""
@@ -108,11 +119,11 @@ class Live:
     @property
     def state(self) -> Any:
         """A copy of the policy's state, which later items leave as it is."""
-        return jax.tree.map(lambda leaf: leaf[0], self._held[0])
+        return _shaped(self._state_form, [leaf[0] for leaf in self._held[0]])
 
     @state.setter
     def state(self, state: Any) -> None:
-        self._held[:] = [jax.tree.map(lambda leaf: jax.numpy.array(np.asarray(leaf)[None]), state)]
+        self._held[:] = [[jax.numpy.array(np.asarray(x)[None]) for x in jax.tree.leaves(state)]]
 
     def select(self, context: Any, learner: int = 0) -> Ticket:
         """`context` has a number in [0, 1] for each type."""
@@ -129,12 +140,12 @@ class Live:
             )
         if self._unreported:
             self._tell(self._slot, None)
-        choice, receipt = self._select(
+        classifiers, receipt = self._select(
             self._held[0], np.int32(self._slot + 1), present, np.tile(context, (learners, 1))
         )
         self._slot, self._unreported = self._slot + 1, True
         self._waiting[self._slot] = int(learner), receipt
-        return Ticket(int(np.asarray(choice.classifier)[0, learner]), self._slot)
+        return Ticket(int(np.asarray(classifiers)[0, learner]), self._slot)
 
     def update(self, ticket: Ticket | int, correct: bool | None) -> None:
         """`correct=None` says that the label will never come, which frees the ticket."""
@@ -152,21 +163,19 @@ class Live:
             np.arange(self._problem.learners) == learner,
             self._unreported and number == self._slot,
         )
-        feedback: Any = own & is_new, own & (correct is not None), own & bool(correct)
-        # In one step of the interpreter, or Ctrl-C could come between the old state and the new.
-        self._held[:] = map(self._update, self._held, [receipt], [Feedback(*feedback)])
+        feedback = own & is_new, own & (correct is not None), own & bool(correct)
+        # No Python runs within this line, so Ctrl-C cannot come between the old state and the new.
+        self._held[:] = map(self._update, self._held, [receipt], [feedback])
         self._unreported &= not is_new
 
     def save(self, path: str | Path) -> None:
         """The state, and the tickets that still wait for labels."""
         waiting = [
-            [number, learner, _saved_leaves(receipt)]
+            [number, learner, _on_host(receipt)]
             for number, (learner, receipt) in self._waiting.items()
         ]
         content = {"settings": self._settings, "slot": self._slot, "unreported": self._unreported}
-        storage.write(
-            Path(path), content | {"state": _saved_leaves(self._held[0]), "waiting": waiting}
-        )
+        storage.write(Path(path), content | {"state": _on_host(self._held[0]), "waiting": waiting})
 
     @single_precision()
     def load(self, path: str | Path) -> None:
@@ -178,26 +187,36 @@ class Live:
             key: v for key, v in content["settings"].items() if self._settings.get(key) != v
         }:
             raise InputError(f"{path} was saved with other settings: use {others}")
-        learners, _, types, *_ = self._problem
-        example = np.int32(1), np.ones(learners, bool), np.zeros((learners, types), np.float32)
-        receipt = jax.eval_shape(self._select, self._held[0], *example)[1]
 
-        def restored(like: Any, leaves: list[np.ndarray]) -> Any:
-            wanted, structure = jax.tree.flatten(like)
-            if [(x.shape, x.dtype) for x in leaves] != [(x.shape[1:], x.dtype) for x in wanted]:
+        def checked(form: Any, leaves: list[np.ndarray]) -> list[np.ndarray]:
+            found, wanted = (
+                [(x.shape, x.dtype) for x in xs] for xs in (leaves, jax.tree.leaves(form))
+            )
+            if found != wanted:
                 raise InputError(
                     f"{path} holds arrays of other shapes than this policy's: load it with the "
                     "code that saved it"
                 )
-            return jax.tree.unflatten(structure, [leaf[None] for leaf in leaves])
+            return leaves
 
-        state = jax.tree.map(jax.numpy.array, restored(self._held[0], content["state"]))
+        state = checked(self._state_form, content["state"])
         self._waiting = {
-            n: (learner, restored(receipt, leaves)) for n, learner, leaves in content["waiting"]
+            n: (learner, [leaf[None] for leaf in checked(self._receipt_form, receipt)])
+            for n, learner, receipt in content["waiting"]
         }
-        self._held[:] = [state]
-        self._slot, self._unreported = content["slot"], content["unreported"]
+        self.state, self._slot, self._unreported = state, content["slot"], content["unreported"]
 
 
-def _saved_leaves(tree: Any) -> list[np.ndarray]:
-    return [np.asarray(leaf)[0] for leaf in jax.tree.leaves(tree)]
+def _for_one_replica(function: Any, axes: Any, **options: Any) -> Any:
+    """Mapped as on `scan`, so that the learners run side by side."""
+    # Precision is set inside the trace, so that an item does not pay for it.
+    mapped = jax.vmap(single_precision()(function), axes, axis_size=1)
+    return jax.jit(mapped, compiler_options=None if on_gpu() else CPU_OPTIONS, **options)
+
+
+def _shaped(form: Any, leaves: Leaves) -> Any:
+    return jax.tree.unflatten(jax.tree.structure(form), leaves)
+
+
+def _on_host(leaves: Leaves) -> list[np.ndarray]:
+    return [np.asarray(leaf)[0] for leaf in leaves]

@@ -1,9 +1,11 @@
 """Changing ACAP by subclassing it, and writing a policy for one learner."""
 
 import dataclasses
+import itertools
 import math
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -112,6 +114,31 @@ def test_a_state_that_was_read_from_live_stays_as_it_was():
     live.state = states[1]
     live.update(live.select([0.5]), True)
     assert (states[1].count.sum(), live.state.count.sum()) == (1, 2)
+
+
+def test_ctrl_c_at_any_moment_leaves_live_its_state():
+    live = Live(ACAP(), classifiers=2, context_types=1, horizon=9999)
+
+    def interrupt(*_):
+        """Python takes a signal only where it would call a tracer."""
+        if next(countdown) == 0:
+            raise KeyboardInterrupt
+        return interrupt
+
+    for _ in range(3):
+        live.update(live.select([0.5]), True)
+    for calls in range(999):
+        ticket, countdown, tracer = live.select([0.5]), itertools.count(calls, -1), sys.gettrace()
+        sys.settrace(interrupt)
+        try:
+            live.update(ticket, True)
+            break
+        except KeyboardInterrupt:
+            continue
+        finally:
+            sys.settrace(tracer)
+    assert 5 < calls < 998
+    assert 3 < live.state.count.sum() <= 4 + calls
 
 
 @pytest.mark.parametrize(
