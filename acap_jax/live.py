@@ -18,6 +18,8 @@ from acap_jax.engines.devices import on_gpu
 from acap_jax.engines.scan import CPU_OPTIONS
 from acap_jax.experiment.plan import MAX_SEED, Costs
 
+ONE_THREAD = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+"""XLA would share out a read from a large table, which takes longer than the read."""
 Leaves = list[Any]
 """Of a state or a receipt, each with a first axis of one replica."""
 
@@ -211,7 +213,7 @@ def _for_one_replica(function: Any, axes: Any, **options: Any) -> Any:
     """Mapped as on `scan`, so that the learners run side by side."""
     # Precision is set inside the trace, so that an item does not pay for it.
     mapped = jax.vmap(single_precision()(function), axes, axis_size=1)
-    return jax.jit(mapped, compiler_options=None if on_gpu() else CPU_OPTIONS, **options)
+    return jax.jit(mapped, compiler_options=None if on_gpu() else ONE_THREAD, **options)
 
 
 def _shaped(form: Any, leaves: Leaves) -> Any:
