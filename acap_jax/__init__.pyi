@@ -24,6 +24,7 @@ from .environments.recorded import R2 as R2
 from .environments.recorded import R3 as R3
 from .environments.recorded import R4 as R4
 from .environments.recorded import File as File
+from .environments.saddle import Saddle as Saddle
 from .environments.synthetic import S1 as S1
 from .environments.synthetic import S2 as S2
 from .environments.synthetic import S3 as S3
@@ -37,13 +38,16 @@ from .policies.acap.presets import ACAPTheorem1 as ACAPTheorem1
 from .policies.acap.presets import ACAPWTheorem2 as ACAPWTheorem2
 from .policies.acap.presets import DCZATheorem as DCZATheorem
 from .policies.acap.window import ACAPW as ACAPW
+from .policies.bandits.abse import ABSE as ABSE
 from .policies.bandits.additive import Additive as Additive
+from .policies.bandits.greedy import EpsilonGreedy as EpsilonGreedy
 from .policies.bandits.linucb import LinUCB as LinUCB
 from .policies.bandits.thompson import Thompson as Thompson
 from .policies.bandits.ucb import UCB1 as UCB1
 from .policies.bandits.ucb import BinnedUCB as BinnedUCB
 from .policies.bandits.ucb import SlidingUCB as SlidingUCB
 from .policies.bandits.uniform import Uniform as Uniform
+from .policies.bandits.zooming import Zooming as Zooming
 from .policies.ensembles.ddd import DDD as DDD
 from .policies.ensembles.naive import MajorityClass as MajorityClass
 from .policies.ensembles.naive import PreviousLabel as PreviousLabel

@@ -1,0 +1,65 @@
+"""Epsilon-greedy with a constant epsilon, whose regret is linear by construction."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from acap_jax.core import tally
+from acap_jax.core.arms import best_of, pick
+from acap_jax.core.protocol import (
+    Choice,
+    Feedback,
+    Observation,
+    Phase,
+    Policy,
+    Problem,
+    PyTree,
+    Traffic,
+)
+from acap_jax.core.settings import ZERO_TO_ONE, derived, parameter, structural, whole
+from acap_jax.policies.cubes import TYPES, Grid, chosen_types
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EpsilonGreedy(Policy):
+    """With chance `epsilon` any classifier, and otherwise the best so far in the item's cell.
+
+    The grid has `bins` on each of the chosen `types`; by default, all. A classifier without
+    samples counts as the best. Each learner runs its own copy over all the classifiers.
+    """
+
+    name: ClassVar[str] = "epsilon_greedy"
+    how_to_shrink: ClassVar[str] = "lower policy.bins, or choose fewer policy.types"
+
+    epsilon: float = parameter(0.05, ZERO_TO_ONE)
+    bins: int = structural(4, whole(1, 2**20))
+    types: int | Sequence[int] | None = structural(None, TYPES)
+    grid: Grid = derived(None)
+
+    def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
+        grid = Grid((chosen_types(self.types, problem),), self.bins)
+        return dataclasses.replace(self, grid=grid.within_limit(self))
+
+    def init(self, params: PyTree, problem: Problem) -> Array:
+        return tally.empty(problem.learners, self.grid.cubes, problem.classifiers)
+
+    def select(
+        self, params: PyTree, state: Array, observation: Observation, key: Array
+    ) -> tuple[Choice, Any]:
+        cell = self.grid.locate(None, observation.context).leaf[:, 0]
+        tallies = state[np.arange(len(cell)), cell]
+        rewards = jnp.where(tally.count(tallies) == 0, 2.0, tally.mean(tallies) - observation.cost)
+        coin, draw = jax.random.uniform(key, (2, len(cell)), np.float32)
+        explores = coin < params["epsilon"]
+        classifier = pick(best_of(rewards) | explores[:, None], draw)
+        phase = jnp.where(explores, np.int32(Phase.EXPLORE_OWN), np.int32(Phase.EXPLOIT))
+        return Choice(classifier, phase=phase), (cell, classifier)
+
+    def update(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
+        sample = tally.sample(feedback.labelled, feedback.correct)
+        return state.at[np.arange(len(state)), *receipt].add(sample)

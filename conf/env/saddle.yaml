@@ -1,0 +1,2 @@
+_target_: acap_jax.Saddle
+feed: independent # or shared, round_robin
