@@ -12,22 +12,22 @@ from jax import Array
 
 from acap_jax.core import tally
 from acap_jax.core.arms import entry, one_hot
-from acap_jax.core.protocol import Choice, Feedback, Observation, Problem, PyTree, Traffic
+from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Problem, PyTree, Traffic
 from acap_jax.policies.bandits.dyadic import NEVER, Dyadic
 
 
 class State(NamedTuple):
-    tallies: Array  # [M, C, K, 2]
-    dropped: Array  # [M, C, K] once a cell has had a label, this includes what its parent dropped
-    split: Array  # [M, C]
+    tallies: Array  # [C, K, 2]
+    dropped: Array  # [C, K] once a cell has had a label, this includes what its parent dropped
+    split: Array  # [C]
 
 
 class Receipt(NamedTuple):
-    cell: Array  # [M]
-    level: Array  # [M]
-    classifier: Array  # [M]
-    inherited: Array  # [M, K] the classifiers that the cell's parent had dropped
-    cost: Array  # [M, K]
+    cell: Array  # []
+    level: Array  # []
+    classifier: Array  # []
+    inherited: Array  # [K] the classifiers that the cell's parent had dropped
+    cost: Array  # [K]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class ABSE(Dyadic):
     With U(s) = 2 scale sqrt(2 max(ln(T w^D / s), 1) / s), round s drops those more than 2 U(s)
     below the best mean, less costs. At the first s with U(s) <= 4 L D^(alpha/2) w^alpha the cell
     splits, if two are left and w > (K ln K / T)^(1 / (D + 2 alpha)). Its children get the live
-    classifiers, and no statistics.
+    classifiers, and no statistics. A slot counts as exploring while its cell has several.
     """
 
     name: ClassVar[str] = "abse"
@@ -70,48 +70,47 @@ class ABSE(Dyadic):
             "rounds": np.array([self.rounds(level) for level in levels], np.int32),
         }
 
-    def init(self, params: PyTree, problem: Problem) -> State:
-        shape = problem.learners, self.cells_above(self.depth + 1), problem.classifiers
-        return State(tally.empty(*shape), jnp.zeros(shape, bool), jnp.zeros(shape[:2], bool))
+    def start(self, params: PyTree, problem: Problem) -> State:
+        shape = self.cells_above(self.depth + 1), problem.classifiers
+        return State(tally.empty(*shape), jnp.zeros(shape, bool), jnp.zeros(shape[0], bool))
 
-    def select(
+    def choose(
         self, params: PyTree, state: State, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
-        learner, path = np.arange(len(state.split)), self.path(observation.context)
-        cell = parent = path[0]
-        level = jnp.zeros_like(cell)
+        path = self.path(observation.context)
+        cell, parent, level = path[0], path[0], jnp.zeros((), np.int32)
         for above, below in itertools.pairwise(path):
-            descends = state.split[learner, above]
+            descends = state.split[above]
             parent, cell = jnp.where(descends, above, parent), jnp.where(descends, below, cell)
             level += descends.astype(np.int32)
-        inherited = state.dropped[learner, parent]
-        dropped = inherited | state.dropped[learner, cell]
+        dropped = (inherited := state.dropped[parent]) | state.dropped[cell]
         # The least sampled goes next, so a label that never comes does not spoil the round.
-        turns = jnp.where(dropped, NEVER, tally.count(state.tallies[learner, cell]))
-        classifier = jnp.argmin(turns, axis=1).astype(np.int32)
-        return Choice(classifier), Receipt(cell, level, classifier, inherited, observation.cost)
+        classifier = jnp.argmin(_turns(state.tallies[cell], dropped)).astype(np.int32)
+        phase = jnp.where(_is_open(dropped), np.int32(Phase.EXPLORE_OWN), np.int32(Phase.EXPLOIT))
+        receipt = Receipt(cell, level, classifier, inherited, observation.cost)
+        return Choice(classifier, phase=phase), receipt
 
-    def update(self, params: PyTree, state: State, receipt: Any, feedback: Feedback) -> State:
-        learner, cell = np.arange(len(state.split)), receipt.cell
-        before, has_split = state.tallies[learner, cell], state.split[learner, cell]
-        played = one_hot(receipt.classifier, before.shape[1]) & feedback.labelled[:, None]
-        tallies = before + tally.sample(played, feedback.correct[:, None])
-        dropped = receipt.inherited | state.dropped[learner, cell]
-        previous, rounds = (
-            jnp.where(dropped, NEVER, tally.count(own)).min(axis=1) for own in (before, tallies)
-        )
-        ends_round = (rounds > previous) & ~has_split
+    def learn(self, params: PyTree, state: State, receipt: Any, feedback: Feedback) -> State:
+        before, dropped, has_split = (table[receipt.cell] for table in state)
+        played = one_hot(receipt.classifier, len(before)) & feedback.labelled
+        tallies = before + tally.sample(played, feedback.correct)
+        dropped |= receipt.inherited
+        rounds = _turns(tallies, dropped).min()
+        ends_round = (rounds > _turns(before, dropped).min()) & ~has_split
 
         s = jnp.maximum(rounds, 1).astype(np.float32)
         log = jnp.maximum(entry(params["log_items"], receipt.level) - jnp.log(s), 1)
         radius = 2 * params["scale"] * jnp.sqrt(2 * log / s)
         rewards = jnp.where(dropped, -np.inf, tally.mean(tallies) - receipt.cost)
-        lags = rewards.max(axis=1, keepdims=True) - rewards > 2 * radius[:, None]
-        dropped |= ends_round[:, None] & lags
-        splits = ends_round & (rounds >= entry(params["rounds"], receipt.level))
-        splits &= jnp.sum(~dropped, axis=1, dtype=np.int32) > 1
-        return State(
-            state.tallies.at[learner, cell].set(tallies),
-            state.dropped.at[learner, cell].set(dropped),
-            state.split.at[learner, cell].set(has_split | splits),
-        )
+        dropped |= ends_round & (rewards.max() - rewards > 2 * radius)
+        splits = ends_round & (rounds >= entry(params["rounds"], receipt.level)) & _is_open(dropped)
+        rows = tallies, dropped, has_split | splits
+        return State(*(own.at[receipt.cell].set(row) for own, row in zip(state, rows, strict=True)))
+
+
+def _turns(tallies: Array, dropped: Array) -> Array:
+    return jnp.where(dropped, NEVER, tally.count(tallies))
+
+
+def _is_open(dropped: Array) -> Array:
+    return jnp.sum(~dropped, dtype=np.int32) > 1

@@ -12,13 +12,14 @@ from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Policy, Problem, Traffic
 from acap_jax.core.settings import POSITIVE, SLOTS, derived, parameter, structural
 from acap_jax.policies.cubes import DEEPEST, TYPES, chosen_types, slice_of
+from acap_jax.policies.learner import Learner
 
 NEVER = 2**31 - 1
 """More samples than any cell gets."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Dyadic(Policy):
+class Dyadic(Learner):
     """It takes accuracies to differ by at most L w^alpha over a distance w.
 
     `scale` multiplies its confidence radius. It is tuned to `horizon` items, which are a learner's
@@ -56,11 +57,11 @@ class Dyadic(Policy):
         return sum(1 << (len(self.axes) * above) for above in range(level))
 
     def path(self, context: Array) -> list[Array]:
-        """For each level from the root down, [M] the cell that holds the context."""
-        leaves = slice_of(context[:, np.array(self.axes)], 1 << self.depth)
+        """For each level from the root down, the cell that holds the context."""
+        leaves = slice_of(context[np.array(self.axes)], 1 << self.depth)
         places = np.arange(len(self.axes), dtype=np.int32)
         return [
             self.cells_above(level)
-            + jnp.sum((leaves >> (self.depth - level)) << (level * places), axis=1, dtype=np.int32)
+            + jnp.sum((leaves >> (self.depth - level)) << (level * places), dtype=np.int32)
             for level in range(self.depth + 1)
         ]

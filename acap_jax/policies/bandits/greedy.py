@@ -23,10 +23,11 @@ from acap_jax.core.protocol import (
 )
 from acap_jax.core.settings import ZERO_TO_ONE, derived, parameter, structural, whole
 from acap_jax.policies.cubes import TYPES, Grid, chosen_types
+from acap_jax.policies.learner import Learner
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EpsilonGreedy(Policy):
+class EpsilonGreedy(Learner):
     """With chance `epsilon` any classifier, and otherwise the best so far in the item's cell.
 
     The grid has `bins` on each of the chosen `types`; by default, all. A classifier without
@@ -45,21 +46,20 @@ class EpsilonGreedy(Policy):
         grid = Grid((chosen_types(self.types, problem),), self.bins)
         return dataclasses.replace(self, grid=grid.within_limit(self))
 
-    def init(self, params: PyTree, problem: Problem) -> Array:
-        return tally.empty(problem.learners, self.grid.cubes, problem.classifiers)
+    def start(self, params: PyTree, problem: Problem) -> Array:
+        return tally.empty(self.grid.cubes, problem.classifiers)
 
-    def select(
+    def choose(
         self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
-        cell = self.grid.locate(None, observation.context).leaf[:, 0]
-        tallies = state[np.arange(len(cell)), cell]
+        cell = self.grid.locate(None, observation.context[None]).leaf[0, 0]
+        tallies = state[cell]
         rewards = jnp.where(tally.count(tallies) == 0, 2.0, tally.mean(tallies) - observation.cost)
-        coin, draw = jax.random.uniform(key, (2, len(cell)), np.float32)
+        coin, draw = jax.random.uniform(key, (2,), np.float32)
         explores = coin < params["epsilon"]
-        classifier = pick(best_of(rewards) | explores[:, None], draw)
+        classifier = pick(best_of(rewards) | explores, draw)
         phase = jnp.where(explores, np.int32(Phase.EXPLORE_OWN), np.int32(Phase.EXPLOIT))
         return Choice(classifier, phase=phase), (cell, classifier)
 
-    def update(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
-        sample = tally.sample(feedback.labelled, feedback.correct)
-        return state.at[np.arange(len(state)), *receipt].add(sample)
+    def learn(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
+        return state.at[receipt].add(tally.sample(feedback.labelled, feedback.correct))

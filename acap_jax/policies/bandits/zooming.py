@@ -71,34 +71,32 @@ class Zooming(Dyadic):
             "lifetimes": np.array([self.lifetime(level) for level in levels], np.int32),
         }
 
-    def init(self, params: PyTree, problem: Problem) -> Array:
-        return tally.empty(problem.learners, self.cells_above(self.depth + 1), problem.classifiers)
+    def start(self, params: PyTree, problem: Problem) -> Array:
+        return tally.empty(self.cells_above(self.depth + 1), problem.classifiers)
 
-    def select(
+    def choose(
         self, params: PyTree, state: Array, observation: Observation, key: Array
     ) -> tuple[Choice, Any]:
-        learner, path = np.arange(len(state)), self.path(observation.context)
         # A classifier's active cell is the coarsest that has not had its samples.
-        tallies, cell = state[learner, path[-1]], path[-1][:, None]
-        variation = params["variations"][-1]
+        path = self.path(observation.context)
+        tallies, variation = state[path[-1]], params["variations"][-1]
+        cell = jnp.full(len(tallies), path[-1])
         for level in reversed(range(self.depth)):
-            own = state[learner, path[level]]
+            own = state[path[level]]
             is_whole = tally.count(own) < params["lifetimes"][level]
-            tallies = jnp.where(is_whole[..., None], own, tallies)
-            cell = jnp.where(is_whole, path[level][:, None], cell)
+            tallies = jnp.where(is_whole[:, None], own, tallies)
+            cell = jnp.where(is_whole, path[level], cell)
             variation = jnp.where(is_whole, params["variations"][level], variation)
         count = tally.count(tallies)
         radius = params["first_radius"] / jnp.sqrt((1 + count).astype(np.float32))
         mean = jnp.where(count == 0, 1, tally.mean(tallies))
         index = mean - observation.cost + 2 * variation + radius
-        classifier = jnp.argmax(best_of(index), axis=1).astype(np.int32)
-        cell = entry(jnp.broadcast_to(cell, count.shape), classifier)
-        return Choice(classifier), (cell, classifier)
+        classifier = jnp.argmax(best_of(index)).astype(np.int32)
+        return Choice(classifier), (entry(cell, classifier), classifier)
 
-    def update(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
-        sample = tally.sample(feedback.labelled, feedback.correct)
-        return state.at[np.arange(len(state)), *receipt].add(sample)
+    def learn(self, params: PyTree, state: Array, receipt: Any, feedback: Feedback) -> Array:
+        return state.at[receipt].add(tally.sample(feedback.labelled, feedback.correct))
 
-    def summary(self, params: PyTree, state: Array) -> dict[str, Array]:
+    def is_outgrown(self, params: PyTree, state: Array) -> Array:
         leaves = tally.count(state[:, self.cells_above(self.depth) :])
-        return {"outgrown": jnp.any(leaves >= params["lifetimes"][-1])}
+        return jnp.any(leaves >= params["lifetimes"][-1])
