@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from acap_jax import Tent, Uniform, band, run
+from acap_jax import ACAP, Tent, Uniform, band, load_results, run
 from acap_jax.results.intervals import pointwise_critical, simultaneous_critical
 
 
@@ -21,7 +23,7 @@ def test_bands_cover_a_known_expected_curve_95_percent_of_the_time():
             low, high = band(results, "regret", kind)
             inside.extend(((low <= truth) & (truth <= high)).values)
     assert np.mean(covered["pointwise"]) == pytest.approx(0.95, abs=0.015)
-    assert np.all(covered["simultaneous"], axis=1).mean() == pytest.approx(0.95, abs=0.02)
+    assert 0.94 < np.all(covered["simultaneous"], axis=1).mean() < 0.99
     assert np.all(covered["pointwise"], axis=1).mean() < 0.8
 
 
@@ -40,3 +42,43 @@ def test_curves_that_move_as_one_need_no_wider_band():
     assert simultaneous_critical(curves, 0.95) == pytest.approx(
         pointwise_critical(300, 0.95), abs=0.15
     )
+
+
+@pytest.fixture(scope="module")
+def skewed():
+    """400 groups of 16 seeds. A few seeds settle on the wrong classifier for a long time."""
+    grid = {"first_seed": range(0, 6400, 16)}
+    env = Tent(classifiers=2, context_types=1)
+    return run(ACAP(), env, grid, 16, horizon=4000, checkpoints=64, curves=["error"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["regret", "error"])
+def test_few_seeds_of_a_skewed_curve_are_covered(skewed, metric):
+    mean, truth = skewed[f"{metric}_mean"], skewed[f"{metric}_mean"].mean("point")
+    low, high = band(skewed, metric)
+    covered = ((low <= truth) & (truth <= high)).all("checkpoint").mean()
+    plain = skewed[f"{metric}_critical"] * skewed[f"{metric}_se"]
+    assert (abs(truth - mean) <= plain).all("checkpoint").mean() < 0.93 < covered
+    assert (high - mean).sum() > 1.03 * (mean - low).sum()
+
+
+@pytest.mark.slow
+def test_a_points_band_does_not_depend_on_the_rest_of_the_results(skewed):
+    alone = skewed.isel(point=7, checkpoint=[*range(skewed.sizes["checkpoint"]), -1, -1])
+    for own, among in zip(band(alone, "error"), band(skewed, "error"), strict=True):
+        np.testing.assert_allclose(own[:-2], among[7])
+        assert own[-1] == own[-3]
+
+
+@pytest.mark.slow
+def test_a_run_without_chance_has_a_band_without_width(skewed):
+    low, high = band(skewed.assign(error_se=0 * skewed["error_se"]), "error")
+    assert (low == high).all()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_results_get_the_wider_band(version):
+    stored = load_results(Path(__file__).parent / "formats" / f"results-{version}.nc")
+    low, high = band(stored, "regret")
+    assert (high - low > 2 * stored["regret_critical"] * stored["regret_se"]).all()

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from acap_jax.core.errors import InputError
 from acap_jax.core.settings import one_of
 from acap_jax.results.intervals import pointwise_critical
@@ -10,6 +12,10 @@ if TYPE_CHECKING:
     import xarray as xr
 
 KINDS = one_of("simultaneous", "pointwise", "quantiles")
+SUMS = ("regret", "peer_calls", "main_context")
+"""How the metrics start that add up over slots. The others are per item."""
+FEW_SEEDS, SKEW, SKEW_SQUARED = 2.5, 0.5, 8.0
+"""Chosen for their coverage on skewed curves, which benchmarks/band_coverage.py measures."""
 
 
 def band(
@@ -27,9 +33,41 @@ def band(
     if kind == "quantiles":
         quantiles = results[f"{metric}_quantiles"]
         return quantiles.isel(quantile=0, drop=True), quantiles.isel(quantile=-1, drop=True)
-    if kind == "pointwise":
-        critical = pointwise_critical(results["seeds"], results.attrs["confidence"])
-    else:
-        critical = results[f"{metric}_critical"]
-    mean, margin = results[f"{metric}_mean"], results[f"{metric}_se"] * critical
+    mean = results[f"{metric}_mean"]
+    if kind == "simultaneous":
+        below, above = _margins(results, metric)
+        return mean - below, mean + above
+    critical = pointwise_critical(results["seeds"], results.attrs["confidence"])
+    margin = results[f"{metric}_se"] * critical
     return mean - margin, mean + margin
+
+
+def _margins(results: "xr.Dataset", metric: str) -> tuple["xr.Variable", "xr.Variable"]:
+    """The bootstrap's band, widened for what a few seeds do not show.
+
+    A rare seed that goes astray for good moves the mean, and a sample without one has a low mean
+    and a small error too. So the band reaches further on the side to which the seeds lean. All this
+    comes from stored statistics, so it costs a run nothing.
+    """
+    mean, se, critical, quantiles = (
+        results.variables[f"{metric}_{part}"] for part in ("mean", "se", "critical", "quantiles")
+    )
+    seeds, slot = results.variables["seeds"], results.variables["slot"]
+    along = [axis for axis in mean.dims if axis == "checkpoint"]
+    # As if one seed differed by one item, unless the run has no chance in it at all.
+    item = (1 if metric.startswith(SUMS) else 1 / slot) * (se.max(along) > 0)
+    margin = critical * (se**2 + item**2 / (seeds * (seeds - 1).clip(1))) ** 0.5
+
+    # For a mild skew, the mean lies a sixth of it above the middle, in standard deviations.
+    lower, median, upper = (quantiles.isel(quantile=n) for n in (1, 2, 3))
+    deviation = (se * seeds**0.5).where(se > 0, np.inf)
+    skew = (6 * (mean - (lower + 2 * median + upper) / 4) / deviation).clip(-9, 9)
+    if along:  # one slot's skew is noisy, and the earlier ones' foretell it
+        is_new = slot != slot.shift(checkpoint=1)
+        skew = (skew * is_new).cumsum(along) / is_new.cumsum(along)
+
+    def reach(lean: "xr.Variable") -> "xr.Variable":
+        lean = lean.clip(0) / seeds**0.5
+        return margin * (1 + FEW_SEEDS / seeds + SKEW * lean + SKEW_SQUARED * lean**2)
+
+    return reach(-skew), reach(skew)
