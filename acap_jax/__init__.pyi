@@ -1,6 +1,6 @@
 from .analysis.bands import band as band
 from .analysis.exponents import estimate_exponent as estimate_exponent
-from .analysis.exponents import judge as judge
+from .analysis.judgement import judge as judge
 from .analysis.plots import plot_curves as plot_curves
 from .analysis.plots import plot_window_error as plot_window_error
 from .analysis.summary import summarise as summarise
@@ -30,6 +30,7 @@ from .environments.synthetic import S2 as S2
 from .environments.synthetic import S3 as S3
 from .environments.tent import Tent as Tent
 from .experiment.plan import Costs as Costs
+from .floors import predict_floor as predict_floor
 from .live import Live as Live
 from .policies.acap.adaptive import ACAP as ACAP
 from .policies.acap.adaptive import CLUP as CLUP

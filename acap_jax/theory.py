@@ -11,7 +11,7 @@ HAIR = 1e-13
 """Keeps an exact power from rounding to the wrong whole number."""
 
 
-def split_exponent(alpha: float, dimensions: int = 1) -> float:
+def split_exponent(alpha: float, dimensions: float = 1) -> float:
     """p = (3 alpha + sqrt(9 alpha^2 + 8 alpha dimensions)) / 2.
 
     >>> split_exponent(1, dimensions=2)
@@ -20,19 +20,36 @@ def split_exponent(alpha: float, dimensions: int = 1) -> float:
     return (3 * alpha + math.sqrt(9 * alpha**2 + 8 * alpha * dimensions)) / 2
 
 
-def control_exponent(alpha: float, dimensions: int = 1) -> float:
+def control_exponent(alpha: float, dimensions: float = 1) -> float:
     """z = 2 alpha / p."""
     return 2 * alpha / split_exponent(alpha, dimensions)
 
 
-def regret_exponent(alpha: float, dimensions: int = 1) -> float:
+def regret_exponent(alpha: float, dimensions: float = 1) -> float:
     """Of T in Theorem 1, and with D dimensions in DCZA's bound."""
     return 1 - alpha / (dimensions + split_exponent(alpha, dimensions))
 
 
-def drift_exponent(alpha: float) -> float:
+def regret_exponent_at(alpha: float, p: float, z: float, dimensions: float = 1) -> float:
+    """What the proof of Theorem 1 gives for any p and z: the larger of Lemma 2's and Lemma 6's.
+
+    Lemma 3 needs z >= 2 alpha / p, so a smaller z makes do with a smaller alpha.
+
+    >>> round(regret_exponent_at(1, p=4, z=1 / 8), 3)
+    0.95
+    """
+    exploring = z + cube_exponent(p, dimensions)
+    return min(1.0, max(exploring, 1 - min(alpha, p * z / 2) / (dimensions + p)))
+
+
+def minimax_exponent(alpha: float, dimensions: float) -> float:
+    """Of T in the bounds of ABSE and of zooming, which no policy can beat on every problem."""
+    return (alpha + dimensions) / (2 * alpha + dimensions)
+
+
+def drift_exponent(alpha: float, dimensions: float = 1) -> float:
     """Of tau in Theorem 2's average regret."""
-    return regret_exponent(alpha, 2) - 1
+    return regret_exponent(alpha, dimensions + 1) - 1
 
 
 def half_window(alpha: float, tau: float) -> int:
@@ -44,7 +61,7 @@ def half_window_exponent(alpha: float) -> float:
     return (3 * alpha + 1) / (3 * alpha + 2)
 
 
-def staircase_period(p: float, dimensions: int = 1) -> float:
+def staircase_period(p: float, dimensions: float = 1) -> float:
     """The factor in T from one level of a partition to the next, under uniform contexts."""
     return float(2 ** (dimensions + p))
 
@@ -59,6 +76,12 @@ def clup_control_exponent(alpha: float, dimensions: int) -> float:
 
 def clup_regret_exponent(alpha: float, dimensions: int) -> float:
     return (2 * alpha + dimensions) / (3 * alpha + dimensions)
+
+
+def clup_regret_exponent_at(alpha: float, assumed: float, z: float, dimensions: float) -> float:
+    """The largest of what exploring, a cube's width and the noise in its means cost."""
+    slices = 1 / (3 * assumed + dimensions)
+    return min(1.0, max(z + dimensions * slices, 1 - alpha * slices, 1 - z / 2))
 
 
 def arms_to_learn(own: int, learners: int, most_owned: int) -> int:
@@ -103,6 +126,11 @@ def exploration_bound(horizon: float, z: float, scale: float, arms: int) -> floa
     return float(arms * (scale * horizon**z * math.log(horizon) + 1))
 
 
-def cube_bound(horizon: float, p: float) -> float:
-    """The cubes of one type that are ever activated, from the proof of Theorem 1."""
-    return float(4 * horizon ** (1 / (1 + p)))
+def cube_exponent(p: float, dimensions: float = 1) -> float:
+    """Of T in the number of cubes that one partition ever activates."""
+    return dimensions / (dimensions + p)
+
+
+def cube_bound(horizon: float, p: float, dimensions: float = 1) -> float:
+    """The proof of Theorem 1 has the constant 4. With D dimensions, its argument gives 2^(D+1)."""
+    return float(2 ** (dimensions + 1) * horizon ** cube_exponent(p, dimensions))

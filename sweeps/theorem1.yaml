@@ -1,16 +1,11 @@
 # Does regret grow as Theorem 1 says? K, A and scale were fixed before any run.
 defaults:
-  - config
+  - claim
   - override policy: acap_theorem1
   - _self_
 
 study: theorem1
-seeds: 16
 horizon: 1e8
-checkpoints: 512
-curves: [regret, regret_exploit]
-plot:
-  axes: log
 policy:
   A: 1.0
   scale: 0.02
@@ -29,7 +24,10 @@ cases:
   decoy: &decoy [env=decoy, horizon=1e7]
   decoy, learning from explorations: &repaired
     [env=decoy, horizon=1e7, policy.learn_from=explorations]
-  control: &control ["policy=ucb1,random", env.context_types=1, horizon=1e7]
+  control: &control ["policy=ucb1,random,binned_ucb", env.context_types=1, horizon=3e7]
+  # The edges of six bins are those of the classifiers, so only exploring costs anything for good.
+  control, constant epsilon: &epsilon
+    [policy=epsilon_greedy, policy.epsilon=0.01, policy.bins=6, env.context_types=1, horizon=3e7]
 
 full_cases:
   grid: [horizon=1e9, "env.alpha=0.25,0.5,1", "env.context_types=1,3,10", "learners=1,2,4"]
@@ -45,3 +43,4 @@ full_cases:
   decoy: *decoy
   decoy, learning from explorations: *repaired
   control: *control
+  control, constant epsilon: *epsilon

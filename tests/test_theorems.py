@@ -17,17 +17,21 @@ def test_verdicts_and_negative_controls(acap):
     sweep.cases = {
         name: case
         for name, case in sweep.cases.items()
-        if not name.startswith(("one type,", "three"))
+        if not name.startswith(("one type,", "three", "control,"))
     }
     OmegaConf.save(sweep, "part.yaml")
     acap("-cd . -cn part horizon=1e6 engine=fused")
     table = pd.read_csv("out/verdicts.csv").set_index("case")
     assert table.loc["one type", "verdict"] == "consistent"
-    assert table.loc["control", "verdict"].tolist() == ["violated", "violated"]
+    assert table.loc["control", "verdict"].tolist() == ["violated", "violated", "inconclusive"]
     assert table.loc["decoy", "verdict"] == "violated"
     assert table.loc["decoy, learning from explorations", "verdict"] == "consistent"
     assert table.loc["the paper's constants", "reason"].startswith("still exploring")
     assert pd.read_csv("out/lemmas.csv")["holds"].all()
+    assert (table["horizon"] == 1e6).all()
+    floors = table[["predicted_floor", "measured_floor", "floor_ruled_out"]]
+    np.testing.assert_allclose(floors.loc["decoy"], 0.1, atol=0.005)
+    assert 0 == floors.loc["one type"].iloc[0] < floors.loc["one type"].iloc[2] < 0.002
 
 
 @pytest.mark.parametrize(
@@ -107,9 +111,10 @@ def test_the_state_summary_counts_what_was_reached():
 @pytest.mark.parametrize(
     ("line", "file"),
     [
-        ("-cn theorem2 env.tau=1e3,2e3 env.context_types=1", "verdicts.csv"),
+        ("-cn theorem2 env.tau=1e3,2e3 policy.tau=1e3 env.context_types=1", "verdicts.csv"),
         ("-cn cooperation learners=2 env.classifiers=2,4 horizon=500", "cooperation.png"),
         ("-cn dimension env.context_types=1,2 horizon=500", "dimension.png"),
+        ("-cn alpha policy.alpha=0.5,1 env.alpha=1 horizon=500", "alpha.png"),
         ("-cn figure8 env.pool_seed=0,1 learners=1 horizon=500", "figure8.png"),
     ],
 )

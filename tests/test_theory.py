@@ -17,6 +17,12 @@ def test_exponents_are_the_papers_closed_forms(alpha, D):
     assert z + D / (D + p) == pytest.approx(printed)
     balanced = theory.clup_control_exponent(alpha, D) + D / (3 * alpha + D)
     assert theory.clup_regret_exponent(alpha, D) == pytest.approx(balanced)
+    clup_z = theory.clup_control_exponent(alpha, D)
+    assert theory.clup_regret_exponent_at(alpha, alpha, clup_z, D) == pytest.approx(balanced)
+    # No other p and z do better than the theorem's.
+    assert theory.regret_exponent_at(alpha, p, z, D) == pytest.approx(printed)
+    for more_p, more_z in [(1.1, 1), (0.9, 1), (1, 1.1), (1, 0.9), (1.1, 1 / 1.1), (0.9, 1 / 0.9)]:
+        assert theory.regret_exponent_at(alpha, p * more_p, z * more_z, D) > printed + 1e-4
 
 
 def test_exact_powers_round_the_right_way():

@@ -30,6 +30,6 @@ class Saddle(Environment):
         draws = jax.random.uniform(key, (4,), np.float32)
         luck, context = draws[0], draws[1:]
         first, second = context[0] - 0.5, context[1] - 0.5
-        accuracy = 0.5 + SIGNS * (1.6 * first * second + 0.1 * first)
+        accuracy = 0.5 + (1.6 * first * second + 0.1 * first) * SIGNS
         # Given x2 or x3 alone, d has mean 0.
         return Item(context, luck < accuracy, accuracy, 0.5 + jnp.maximum(SIGNS * 0.1 * first, 0))

@@ -134,7 +134,7 @@ class Tent(Environment):
 
         bottom, top = from_centres(0.0), from_centres(1.0)
 
-        def integral(end: Array) -> Array:
+        def integral(end: Any) -> Array:
             """Of the gap to each centre, while v runs up and down from x + shift = 0 to `end`."""
             runs, at_end = jnp.floor(end), from_centres(_folded(end))
             falls = (runs == 1) | (runs == 3)

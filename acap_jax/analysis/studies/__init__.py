@@ -3,14 +3,28 @@
 Each reads only the Dataset, writes its figure and tables, and returns text for the terminal.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import xarray as xr
 
-from acap_jax.analysis.studies import cooperation, dimension, figure8, tables, theorem1, theorem2
+from acap_jax.analysis.studies import (
+    alpha,
+    arrivals,
+    bias,
+    cooperation,
+    corollary1,
+    dimension,
+    figure8,
+    growth,
+    rates,
+    tables,
+    theorem1,
+    theorem2,
+)
+from acap_jax.analysis.studies.bounds import Claim
 from acap_jax.core.errors import InputError
 
 REGRET_CURVES = ("regret", "regret_exploit")
@@ -28,21 +42,25 @@ class Study(NamedTuple):
 
     report: Callable[[xr.Dataset, Path], str]
     settings: Sequence[str] = ()
+    """Where a name has bars in it, any of its keys will do."""
     metrics: Sequence[str] = ()
     curves: Sequence[str] = ()
     cases: Sequence[str] = ()
     """If any are named, each point is in one of them."""
     told_apart_by: Sequence[str] = ()
     """If any are named, no two points agree on all of them."""
+    predicted: Callable[[xr.Dataset], Iterable[int]] = lambda _: ()
+    """The points for which a run stores what `floors.with_predictions` finds."""
 
     def unmet(self, points: Sequence[Outline], curves: Collection[str]) -> Iterator[str]:
         for settings, metrics in points:
             pair = f"{settings['policy']} on {settings['env']}"
+            Claim.of(settings)
             if self.cases and settings.get("case") not in self.cases:
                 yield f"a sweep file whose cases are among {', '.join(self.cases)}"
             for key in self.settings:
-                if settings.get(key) is None:
-                    yield f"the setting {key}, which {pair} lacks"
+                if all(settings.get(own) is None for own in key.split("|")):
+                    yield f"the setting {key.replace('|', ' or ')}, which {pair} lacks"
             for name in (*self.metrics, *self.curves):
                 if name not in metrics:
                     yield f"the metric {name}, which {pair} lacks"
@@ -59,8 +77,28 @@ def _table(name: str) -> Study:
 
 
 STUDIES = {
-    "theorem1": Study(theorem1.report, curves=REGRET_CURVES),
-    "theorem2": Study(theorem2.report, settings=["env.tau"], curves=REGRET_CURVES),
+    "claim": Study(partial(growth.report, "claim"), curves=REGRET_CURVES, predicted=growth.judged),
+    "theorem1": Study(theorem1.report, curves=REGRET_CURVES, predicted=growth.judged),
+    "theorem2": Study(
+        theorem2.report,
+        settings=["|".join(theorem2.TAU)],
+        curves=REGRET_CURVES,
+        predicted=theorem2.judged,
+    ),
+    "bias": Study(
+        bias.report, settings=["policy.learn_from"], metrics=["regret"], predicted=bias.longest
+    ),
+    "corollary1": Study(
+        corollary1.report, curves=[*REGRET_CURVES, "regret_full"], predicted=growth.judged
+    ),
+    "rates": Study(rates.report, curves=REGRET_CURVES, predicted=rates.judged),
+    "arrivals": Study(
+        arrivals.report,
+        settings=["env.classifiers"],
+        metrics=["regret"],
+        cases=list(arrivals.KEYS),
+    ),
+    "alpha": Study(alpha.report, settings=alpha.NEEDS, metrics=["regret"]),
     "cooperation": Study(
         cooperation.report,
         settings=["env.classifiers"],

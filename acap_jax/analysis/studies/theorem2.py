@@ -12,18 +12,19 @@ from acap_jax import theory
 from acap_jax.analysis.naming import case_labels, key_columns, series
 from acap_jax.analysis.plots import line_style, log_axes, save_figure, styled
 from acap_jax.analysis.studies import verdicts
-from acap_jax.analysis.studies.verdicts import alpha_of, setting
+from acap_jax.analysis.studies.bounds import alpha_of, column, drift_bound, setting
 from acap_jax.analysis.summary import write_csv
 from acap_jax.results.intervals import pointwise_critical
 
-FOLLOW_TAU = ("env.tau", "policy.tau", "policy.half_window", "horizon")
+TAU = ("env.tau", "policy.tau")
+FOLLOW_TAU = (*TAU, "policy.half_window", "horizon")
 WINDOW_FACTOR = "window_factor"
 """The sweep file's variable for the half window, as a multiple of the theorem's."""
 
 
 def after_first_round(point: xr.Dataset) -> tuple[np.ndarray, np.ndarray, float]:
     """Per slot: each seed's regret, its part from exploit slots, and the share of those slots."""
-    slots, tau = point["slot"].values, setting(point, "env.tau")
+    slots, tau = point["slot"].values, setting(point, *TAU)
     start = 2 * setting(
         point, "policy.half_window", default=theory.half_window(alpha_of(point), tau)
     )
@@ -42,9 +43,36 @@ def after_first_round(point: xr.Dataset) -> tuple[np.ndarray, np.ndarray, float]
     return total, exploit, per_slot(point["exploit_share_mean"].values * slots)
 
 
+def _taus(results: xr.Dataset) -> np.ndarray:
+    """A problem that never drifts meets Definition 2 for whatever tau the policy assumes."""
+    env, policy = (column(results, key) for key in TAU)
+    return np.where(np.isnan(env), policy, env)
+
+
+def _window_factors(results: xr.Dataset) -> np.ndarray:
+    return column(results, WINDOW_FACTOR)
+
+
+def by_tau(results: xr.Dataset) -> list[np.ndarray]:
+    with_tau = results.assign_coords(tau=("point", _taus(results)))
+    return series(with_tau, "tau", FOLLOW_TAU, np.isnan(_window_factors(results)))
+
+
+def judged(results: xr.Dataset) -> list[int]:
+    return [members[-1] for members in by_tau(results)]
+
+
+def assess(results: xr.Dataset, members: np.ndarray) -> dict[str, Any]:
+    """The verdict on these points, which differ in tau."""
+    points, tau = [results.isel(point=n) for n in members], _taus(results)[members]
+    total, exploit, share = map(np.array, zip(*map(after_first_round, points), strict=True))
+    growth = verdicts.Growth("average", tau, total.T, exploit.T, share)
+    return verdicts.assess(growth, drift_bound(points[-1]), points[-1]) | {"tau": tau[-1]}
+
+
 def report(results: xr.Dataset, folder: Path) -> str:
     measured = [after_first_round(results.isel(point=n)) for n in range(results.sizes["point"])]
-    total, exploit, share = (np.array(column) for column in zip(*measured, strict=True))
+    total, _, share = map(np.array, zip(*measured, strict=True))
     table = pd.DataFrame(key_columns(results))
     regret = pd.DataFrame(total)
     table["average_regret"], table["average_regret_se"], table["exploit_share"] = (
@@ -54,32 +82,11 @@ def report(results: xr.Dataset, folder: Path) -> str:
     )
     write_csv(table, folder / "average_regret.csv")
 
-    factor = (
-        results[WINDOW_FACTOR].values
-        if WINDOW_FACTOR in results.coords
-        else np.full(len(total), np.nan)
-    )
-    tau, rows = results["env.tau"].values, []
-    by_tau = series(results, "env.tau", FOLLOW_TAU, np.isnan(factor))
-    for members in by_tau:
-        point = results.isel(point=members[0])
-        alpha = alpha_of(point)
-        period = theory.staircase_period(
-            setting(point, "policy.p", default=theory.split_exponent(alpha, 2))
-        )
-        row = verdicts.assess(
-            tau[members],
-            total[members].T,
-            exploit[members].T,
-            share[members],
-            period=period ** (1 / theory.half_window_exponent(alpha)),
-            theory=theory.drift_exponent(alpha),
-            no_learning=0,
-            confidence=results.attrs["confidence"],
-        )
-        rows.append(key_columns(results, (*FOLLOW_TAU, WINDOW_FACTOR))[members[0]] | row)
+    factor, tau, over_tau = _window_factors(results), _taus(results), by_tau(results)
+    keys = key_columns(results, (*FOLLOW_TAU, WINDOW_FACTOR))
+    rows = [keys[members[0]] | assess(results, members) for members in over_tau]
     labels = case_labels(results, (*FOLLOW_TAU, WINDOW_FACTOR))
-    names = [labels[members[0]] for members in by_tau]
+    names = [labels[members[0]] for members in over_tau]
     text = verdicts.publish(rows, names, folder) if rows else ""
 
     by_window = series(results, WINDOW_FACTOR, FOLLOW_TAU[2:], ~np.isnan(factor))
@@ -99,7 +106,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
         regret.count(axis=1).to_numpy(), results.attrs["confidence"]
     )
     curves = {
-        "tau": [(labels[m[0]], tau[m], mean[m], margin[m]) for m in by_tau],
+        "tau": [(labels[m[0]], tau[m], mean[m], margin[m]) for m in over_tau],
         "window": [
             (f"{labels[m[0]]}, tau={tau[m[0]]:g}", factor[m], mean[m], margin[m]) for m in by_window
         ],
