@@ -15,6 +15,7 @@ from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Policy
 from acap_jax.core.settings import NOT_NEGATIVE
 from acap_jax.experiment.plan import Costs, Point, Run
+from acap_jax.floors import with_predictions
 from acap_jax.results.options import ResultOptions
 from acap_jax.runner.assemble import assemble
 from acap_jax.runner.execution import simulate
@@ -90,7 +91,7 @@ def outputs_for(
 ) -> Outputs:
     """Checks a study's needs. A folder keeps its study, whose files would otherwise go stale."""
     from acap_jax.analysis.outputs import write_outputs
-    from acap_jax.analysis.studies import Outline, check_needs
+    from acap_jax.analysis.studies import STUDIES, Outline, check_needs
 
     simulation, study = folder.simulation, asked.study or asked.of(folder.earlier).study
     if study:
@@ -106,7 +107,11 @@ def outputs_for(
         show(write_outputs(found, folder.path, drawing))
         _warn_of_nan(found)
 
-    return Outputs(attributes | drawing.as_attributes(), draw)
+    def extend(found: xr.Dataset) -> xr.Dataset:
+        wanted = STUDIES[study].predicted(found) if study else ()
+        return with_predictions(found, simulation, wanted)
+
+    return Outputs(attributes | drawing.as_attributes(), draw, extend)
 
 
 def _warn_of_nan(found: xr.Dataset) -> None:

@@ -57,7 +57,8 @@ def pairs():
                 )
                 marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
                 if quick and (
-                    name in ("ddd", "linucb", "thompson") or env in ("r1", "r3", "r4", "s3")
+                    name in ("abse", "ddd", "epsilon_greedy", "linucb", "thompson", "zooming")
+                    or env in ("r1", "r3", "r4", "s3", "saddle")
                 ):
                     marks = [pytest.mark.slow]
                 yield pytest.param(name, env, learners, marks=marks)

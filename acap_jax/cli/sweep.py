@@ -21,6 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from acap_jax.analysis.plots import Plot
 from acap_jax.analysis.studies import STUDIES
+from acap_jax.analysis.studies.bounds import CLAIM_KEYS
 from acap_jax.cli import resolvers
 from acap_jax.cli.main import lenient
 from acap_jax.core.errors import InputError
@@ -214,6 +215,7 @@ def _over_values(
             "sweep the key itself"
         )
     variables = {key for key in REFERENCE.findall(text) if key in kept}
+    variables |= {key for key in kept if key in CLAIM_KEYS}
     previous: dict[str, Any] = {}
     for values in itertools.product(*axes.values()):
         point = dict(zip(axes, values, strict=True))

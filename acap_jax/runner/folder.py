@@ -59,6 +59,8 @@ class Outputs(NamedTuple):
     attributes: Mapping[str, str]
     draw: Callable[[xr.Dataset], object]
     """Writes the folder's tables and plots."""
+    extend: Callable[[xr.Dataset], xr.Dataset] = xr.Dataset.copy
+    """Adds variables, before the results are stored."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -138,7 +140,7 @@ class Folder:
         blocks = {key: self.stored.get(key, []) for key in failures}
         blocks |= {key: [block] for key, block in saved.finished.items()}
         results = assemble(self.simulation, blocks, failures).assign_attrs(outputs.attributes)
-        earlier = self.earlier
+        results, earlier = outputs.extend(results), self.earlier
         if earlier is not None and results.equals(earlier):
             changed = (
                 results.attrs.get(x) != earlier.attrs.get(x) for x in ("failures", "drawing")
