@@ -67,6 +67,9 @@ def limit_of(policy: Any, problem: Problem) -> Limit | None:
             else (chosen_types(policy.types, problem),)
         )
         cap = getattr(policy, "max_depth", None)
+        if isinstance(policy, Adaptive):  # a variant's cubes may stop splitting
+            levels = range(policy.depth + 1)
+            cap = next((n for n in levels if policy.split_after(n) == math.inf), cap)
         is_biased = policy.learn_from == "all" and len(groups) > 1
         return Limit(groups, None if cap is None else 2**cap, policy.combine, is_biased)
     if type(policy) in (BinnedUCB, EpsilonGreedy):

@@ -66,6 +66,13 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(partial, format=path.suffix[1:])
 
 
+def save_captioned(figure: Figure, results: xr.Dataset, path: Path, remark: str = "") -> None:
+    """With a line above it that says what its intervals are over."""
+    level = f"{100 * results.attrs['confidence']:g}% confidence."
+    figure.suptitle(f"{remark} {level} {caveat(results)}".strip(), fontsize=8, color="0.3")
+    save_figure(figure, path)
+
+
 def line_style(number: int) -> dict[str, Any]:
     return {
         "color": f"C{number % 10}",

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, log_axes, save_figure, styled
+from acap_jax.analysis.plots import final_values, line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies.bounds import alpha_of, regret_bound
 
 ASSUMED, FOLLOWERS = "policy.alpha", ("policy.p", "policy.z")
@@ -45,5 +45,5 @@ def report(results: xr.Dataset, folder: Path) -> str:
         xlabel="The alpha that the policy assumes", ylabel="The exponent that the proof gives"
     )
     figure.legend(loc="outside lower center", ncols=3)
-    save_figure(figure, folder / "alpha.png")
+    save_captioned(figure, results, folder / "alpha.png")
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, log_axes, save_figure, styled
+from acap_jax.analysis.plots import final_values, line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies.bounds import column
 
 KEYS = {
@@ -71,6 +71,5 @@ def report(results: xr.Dataset, folder: Path) -> str:
         xlabel="Separation of the streams\n(1: a learner's suits its classifiers; -1: its peers')",
         ylabel="Error",
     )
-    figure.supxlabel(f"Bars: {results.attrs['confidence']:.0%} confidence intervals.", fontsize=8)
-    save_figure(figure, folder / "arrivals.png")
+    save_captioned(figure, results, folder / "arrivals.png")
     return "\n".join(lines)

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from acap_jax.analysis.naming import case_labels, key_columns, series
-from acap_jax.analysis.plots import save_figure, styled
+from acap_jax.analysis.naming import case_labels, intervals_over, key_columns, series
+from acap_jax.analysis.plots import save_captioned, styled
 from acap_jax.analysis.summary import write_csv
 from acap_jax.core.errors import InputError
 from acap_jax.results.intervals import pointwise_critical
@@ -59,9 +59,8 @@ def report(results: xr.Dataset, folder: Path) -> str:
     for panel in grid[:, 0]:
         panel.set_ylabel("Estimate in an irrelevant type")
         panel.legend()
-    figure.supxlabel(
-        f"Dashed: the true accuracy there. Bars: {confidence:.0%} intervals over seeds.", fontsize=8
+    write_csv(
+        pd.concat(table).assign(intervals_over=intervals_over(results)[0]), folder / "bias.csv"
     )
-    write_csv(pd.concat(table), folder / "bias.csv")
-    save_figure(figure, folder / "bias.png")
+    save_captioned(figure, results, folder / "bias.png", "Dashed: the true accuracy there.")
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from acap_jax import theory
 from acap_jax.analysis.naming import series
-from acap_jax.analysis.plots import final_values, save_figure, styled
+from acap_jax.analysis.plots import final_values, save_captioned, styled
 
 CASES = {"learners": "Learners, M", "classifiers": "Classifiers of each learner, F_max"}
 
@@ -52,6 +52,5 @@ def report(results: xr.Dataset, folder: Path) -> str:
         final_values(calls, results, "call_share", cost, members)
     reward.set(xlabel="Cost of a call", ylabel="Reward per item: accuracy less cost")
     calls.set(xlabel="Cost of a call", ylabel="Share of items sent to a peer")
-    figure.supxlabel(f"Bars: {results.attrs['confidence']:.0%} confidence intervals.", fontsize=8)
-    save_figure(figure, folder / "cooperation.png")
+    save_captioned(figure, results, folder / "cooperation.png")
     return "\n".join(lines)

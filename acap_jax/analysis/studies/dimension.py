@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, save_figure, styled
+from acap_jax.analysis.plots import final_values, line_style, save_captioned, styled
 
 TYPES, FOLLOWERS = "env.context_types", ("policy.p", "policy.z")
 
@@ -36,5 +36,5 @@ def report(results: xr.Dataset, folder: Path) -> str:
     regret.set_ylim(bottom=0)
     exploring.set(xlabel="Context types, D", ylabel="Share of slots that exploit")
     figure.legend(loc="outside lower center", ncols=3)
-    save_figure(figure, folder / "dimension.png")
+    save_captioned(figure, results, folder / "dimension.png")
     return ""

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, key_columns, series
-from acap_jax.analysis.plots import line_style, log_axes, save_figure, styled
+from acap_jax.analysis.plots import line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies import verdicts
 from acap_jax.analysis.studies.bounds import regret_bound
 from acap_jax.analysis.studies.verdicts import Growth
@@ -77,7 +77,7 @@ def report(
             break
     text = verdicts.publish(rows, names, folder)
     growths = [growth_of(results, members) for members in chosen]
-    save_figure(_figure(growths, rows, names), folder / f"{name}.png")
+    save_captioned(_figure(growths, rows, names), results, folder / f"{name}.png")
     return text
 
 

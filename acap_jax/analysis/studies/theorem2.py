@@ -9,8 +9,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from acap_jax import theory
-from acap_jax.analysis.naming import case_labels, key_columns, series
-from acap_jax.analysis.plots import line_style, log_axes, save_figure, styled
+from acap_jax.analysis.naming import case_labels, intervals_over, key_columns, series
+from acap_jax.analysis.plots import line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies import verdicts
 from acap_jax.analysis.studies.bounds import alpha_of, column, drift_bound, setting
 from acap_jax.analysis.summary import write_csv
@@ -80,7 +80,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
         regret.sem(axis=1),
         share,
     )
-    write_csv(table, folder / "average_regret.csv")
+    write_csv(table.assign(intervals_over=intervals_over(results)), folder / "average_regret.csv")
 
     factor, tau, over_tau = _window_factors(results), _taus(results), by_tau(results)
     keys = key_columns(results, (*FOLLOW_TAU, WINDOW_FACTOR))
@@ -111,7 +111,9 @@ def report(results: xr.Dataset, folder: Path) -> str:
             (f"{labels[m[0]]}, tau={tau[m[0]]:g}", factor[m], mean[m], margin[m]) for m in by_window
         ],
     }
-    save_figure(_figure(curves, rows, names, results.attrs["confidence"]), folder / "theorem2.png")
+    save_captioned(
+        _figure(curves, rows, names, results.attrs["confidence"]), results, folder / "theorem2.png"
+    )
     return text
 
 

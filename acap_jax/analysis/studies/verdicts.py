@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from acap_jax.analysis.exponents import Estimate, estimate_exponent
 from acap_jax.analysis.judgement import Verdict, judge
+from acap_jax.analysis.naming import intervals_over
 from acap_jax.analysis.studies.bounds import Bound, given, has_phases, setting
 from acap_jax.analysis.summary import write_csv
 
@@ -86,6 +87,7 @@ def assess(growth: Growth, bound: Bound, point: xr.Dataset) -> dict[str, Any]:
         "exploit_exponent_high": exploiting.high,
         "exploit_late_exponent": exploiting.last_window.value,
         "whole_range_exponent": overall.whole_range,
+        "intervals_over": intervals_over(point).item(),
     }
 
 

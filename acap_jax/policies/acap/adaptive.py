@@ -53,7 +53,7 @@ class Adaptive(Network):
         Returns:
             A number, which is rounded up, or `math.inf` for never.
         """
-        return self.A * 2 ** min(self.p * level, 1023)
+        return self.A * 2 ** min(self.p * level, 512)
 
     def _lifetime(self, level: int) -> int:
         arrivals = self.split_after(level)
