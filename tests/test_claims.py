@@ -26,7 +26,7 @@ def made_up(policy, settings=(), types=3, power=0.5, **others):
     for name in ("regret", "regret_exploit", "regret_full"):
         variables[f"{name}_curves"] = ("curve_seed", "checkpoint"), curves
         variables[f"{name}_mean"] = "checkpoint", curves.mean(axis=0)
-    coordinates = {"policy": policy, "env.context_types": types, **others}
+    coordinates = {"policy": policy, "env.context_types": types, "recorded": 0, **others}
     coordinates |= {f"policy.{key}": value for key, value in dict(settings).items()}
     coordinates["slot"] = "checkpoint", SLOTS
     return xr.Dataset(variables, coordinates, {"confidence": 0.95})

@@ -86,7 +86,7 @@ def test_an_unknown_rule_gets_no_prediction(policy):
 
 
 def test_a_variant_whose_cubes_stop_splitting_has_the_floor_of_that_depth():
-    rule = {"split_after": lambda self, level: 10 if level < 2 else np.inf}
+    rule = {"split_after": lambda self, level: 10 if level < 2 else float("inf")}
     env = Tent(context_types=1, classifiers=4)
     floor = predict_floor(type("Shallow", (ACAP,), rule)(), env)
     assert floor == predict_floor(ACAP(max_depth=2), env)

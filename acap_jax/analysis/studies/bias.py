@@ -59,8 +59,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
     for panel in grid[:, 0]:
         panel.set_ylabel("Estimate in an irrelevant type")
         panel.legend()
-    write_csv(
-        pd.concat(table).assign(intervals_over=intervals_over(results)[0]), folder / "bias.csv"
-    )
+    over = intervals_over(results)[0]
+    write_csv(pd.concat(table).assign(intervals_over=over), folder / "bias.csv")
     save_captioned(figure, results, folder / "bias.png", "Dashed: the true accuracy there.")
     return "\n".join(lines)
