@@ -61,8 +61,9 @@ def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    # Journals refuse the default Type 3 fonts.
-    with replacing(path) as partial, matplotlib.rc_context({"pdf.fonttype": 42}):
+    # Journals refuse the default Type 3 fonts, and a sweep's curves draw faster in parts.
+    options: Any = {"pdf.fonttype": 42, "agg.path.chunksize": 2000}
+    with replacing(path) as partial, matplotlib.rc_context(options):
         figure.savefig(partial, format=path.suffix[1:])
 
 

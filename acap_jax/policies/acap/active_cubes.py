@@ -12,40 +12,33 @@ def active_cubes(
     tree: Tree, state: State, cost: np.ndarray, first_classifiers: np.ndarray
 ) -> np.ndarray:
     """The first learner's, with the columns of `protocol.CUBE_FIELDS`."""
-    words = state.partition.split[:, :, 0]
-    has_split = ((words[..., None] >> np.arange(WORD)) & 1).reshape(len(words), -1).astype(bool)
-    has_split = np.pad(has_split, ((0, 0), (0, tree.cubes)))[:, : tree.cubes]
-    exists = has_split[:, np.arange(tree.cubes) >> 1]
-    exists[:, 1] = True
-    kind, cube = np.nonzero(exists & ~has_split)
+    words, cubes = state.partition.split[:, :, 0], np.arange(tree.cubes)
+
+    def has_split(cubes: np.ndarray) -> Any:
+        return (words[:, cubes // WORD] >> cubes % WORD) & 1 == 1
+
+    is_active = has_split(cubes >> 1) | (cubes == 1)
+    is_active[:, : tree.cubes // 2] &= ~has_split(cubes[: tree.cubes // 2])
+    kind, cube = np.nonzero(is_active)
 
     def rows(table: str) -> Any:
-        return sum(
-            getattr(tables, table)[kind, cube, 0]
-            for tables in (state.learnt, state.inherited)
-            if tables
-        )
+        parts = filter(None, (state.learnt, state.inherited))
+        return sum(getattr(tables, table)[kind, cube, 0] for tables in parts)
 
-    owned = state.learnt.classifiers.shape[3]
-    arms = np.concatenate(
-        [rows("classifiers"), *([rows("peers")] if len(first_classifiers) > 1 else [])], axis=1
-    )
-    prices = np.append(cost[:owned], cost[first_classifiers])[: arms.shape[1]]
-    rewards = np.where(
-        arms[..., 0] > 0, arms[..., 1] / np.maximum(arms[..., 0], 1e-30) - prices, -np.inf
-    )
-    best, reward, cubes_of_level = (
-        rewards.argmax(axis=1),
-        rewards.max(axis=1),
-        2.0 ** np.floor(np.log2(cube)),
-    )
-    is_known = np.isfinite(reward)
+    arms, owned = rows("classifiers"), state.learnt.classifiers.shape[3]
+    prices = cost[:owned]
+    if len(first_classifiers) > 1:
+        arms, prices = np.hstack([arms, rows("peers")]), np.append(prices, cost[first_classifiers])
+    count, right = arms[..., 0], arms[..., 1]
+    rewards = np.where(count > 0, right / np.maximum(count, 1e-30) - prices, -np.inf)
+    best, reward = rewards.argmax(axis=1), rewards.max(axis=1)
+    width, is_known = 0.5 ** np.floor(np.log2(cube)), reward > -np.inf
     columns = [
         np.array(tree.groups)[kind, 0] + 1,
-        cube / cubes_of_level - 1,
-        (cube + 1) / cubes_of_level - 1,
+        cube * width - 1,
+        (cube + 1) * width - 1,
         np.where(is_known & (best < owned), best + 1, np.nan),
         np.where(is_known & (best >= owned), best - owned + 1, np.nan),
         np.where(is_known, reward, np.nan),
     ]
-    return np.column_stack(columns)
+    return np.array(columns).T
