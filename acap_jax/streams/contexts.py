@@ -63,7 +63,7 @@ def stacked(
     for name in names:
         if name is None:
             shown = LabelContext(len(columns), first, max(1, labels.known - 1))
-            columns.append(shown.value(np.append(first, labels.codes[stream][:-1])))
+            columns.append(shown.value(np.concatenate([[first], labels.codes[stream][:-1]])))
         else:
             columns.append(scale(table[name].iloc[: stream.stop]))
     return np.column_stack(columns).astype(np.float32), shown
