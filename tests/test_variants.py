@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 import runpy
 import shutil
 import sys
@@ -18,6 +19,7 @@ from acap_jax import ACAP, ACAPW, DCZA, Costs, InputError, Live, Problem, Tent, 
 from acap_jax.cli.catalogue import registered
 from acap_jax.engines.fused import targets
 from acap_jax.engines.fused.engine import FusedEngine
+from acap_jax.engines.scan import ScanEngine
 
 EXAMPLE = Path(__file__).parents[1] / "docs" / "example"
 Greedy = runpy.run_path(str(EXAMPLE / "binned_greedy.py"))["BinnedGreedy"]
@@ -215,3 +217,15 @@ def test_many_learners_in_a_kernel_against_scan(policy, env, learners):
     )
     for name in ("error_per_learner", "peer_calls", "cubes", "explore_own_share", "train_share"):
         np.testing.assert_array_equal(fused[name], scan[name], name)
+
+
+@pytest.mark.parametrize("learners", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_scan_does_not_copy_a_learners_table_in_every_slot(learners):
+    def copies(policy):
+        program = program_of(fitted(policy, Tent(), learners=learners))
+        text = ScanEngine.of(program, on_gpu=False).compile(4).func.as_text()
+        operations = re.findall(r"= s32\[4,(?:\d,)?1000,8,2\]\S* ([\w-]+)\(", text)
+        assert operations
+        return operations.count("copy")
+
+    assert copies(Greedy(bins=1000)) <= copies(NetworkGreedy(bins=1000))

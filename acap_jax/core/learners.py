@@ -4,6 +4,7 @@ Each function here is a loop, with a rule that makes it array code under `vmap`.
 its replicas with `vmap`, so a kernel has the loop's body once, however many learners there are.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 
 Total = TypeVar("Total")
+NO_TABLE = 64
+"""Larger arrays are mapped even for one learner, or XLA would copy them to drop that axis."""
 
 
 def each_learner(function: Callable[..., Any], *rows: Any) -> Any:
@@ -21,12 +24,13 @@ def each_learner(function: Callable[..., Any], *rows: Any) -> Any:
     >>> each_learner(lambda scores: scores.argmax(), jnp.array([[1, 5], [7, 2]])).tolist()
     [1, 0]
     """
-    first = jax.tree.map(lambda x: x[0], rows)
-    if _learners(rows) == 1:
-        return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], function(*first))
-    one, closed_over = _opened(function, *first)
+    if _learners(rows) == 1 and all(x.size <= NO_TABLE for x in jax.tree.leaves(rows)):
+        return _of_only_row(function, rows)
+    one, closed_over = _opened(function, *jax.tree.map(lambda x: x[0], rows))
 
     def looped(values: Any, rows: Any) -> Any:
+        if _learners(rows) == 1:
+            return _of_only_row(functools.partial(one, values), rows)
         return lax.map(lambda row: one(values, *row), rows)
 
     def at_once(values: Any, rows: Any) -> Any:
@@ -63,6 +67,11 @@ def in_any_order(
 
 def _learners(rows: Any) -> int:
     return len(jax.tree.leaves(rows)[0])
+
+
+def _of_only_row(function: Callable[..., Any], rows: Any) -> Any:
+    results = function(*jax.tree.map(lambda x: x[0], rows))
+    return jax.tree.map(lambda x: jax.numpy.asarray(x)[None], results)
 
 
 def _opened(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
