@@ -46,7 +46,12 @@ class ResultOptions(Settings):
 
 
 def headline(names: Sequence[str]) -> str:
-    return "regret" if "regret" in names else "error"
+    """Real-valued rewards have no error rate, so without their means the reward itself leads."""
+    return next((name for name in ("regret", "error") if name in names), "reward")
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric == "reward"
 
 
 @functools.lru_cache(maxsize=1024)
