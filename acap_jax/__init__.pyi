@@ -14,6 +14,7 @@ from .core.protocol import Environment as Environment
 from .core.protocol import Item as Item
 from .core.protocol import Policy as Policy
 from .core.protocol import Problem as Problem
+from .core.protocol import Slot as Slot
 from .core.settings import parameter as parameter
 from .core.settings import structural as structural
 from .environments.decoy import Decoy as Decoy
@@ -61,3 +62,4 @@ from .policies.ensembles.voting import TrackExpert as TrackExpert
 from .policies.ensembles.voting import WeightedMajority as WeightedMajority
 from .policies.learner import Learner as Learner
 from .results.file import load_results as load_results
+from .tracing import trace as trace

@@ -17,7 +17,7 @@ import xarray as xr
 from acap_jax.core.arms import TIE
 from acap_jax.core.errors import InputError
 from acap_jax.core.precision import on_cpu, single_precision
-from acap_jax.core.protocol import Environment, Item, Policy, Problem
+from acap_jax.core.protocol import Environment, Item, Policy, Problem, defines
 from acap_jax.experiment import plan
 from acap_jax.experiment.plan import Costs, Point, Run
 from acap_jax.policies.acap.adaptive import CLUP, Adaptive
@@ -90,10 +90,12 @@ def predict_floor(
     0.1
     """
     (point,) = plan.fit([Point(policy, env, Run(**settings), costs or Costs())])
-    if "accuracy" not in env.offers or (limit := limit_of(point.policy, point.problem)) is None:
+    limit = limit_of(point.policy, point.problem)
+    if "accuracy" not in env.offers or not _is_plain(point) or limit is None:
         raise InputError(
             f"no floor can be predicted for {policy.name} on {env.name}: that takes true "
-            "accuracies, and ACAP, DCZA, CLUP, binned_ucb, epsilon_greedy, ucb1 or random"
+            "accuracies, no state in the environment, and ACAP, DCZA, CLUP, binned_ucb, "
+            "epsilon_greedy, ucb1 or random"
         )
     return _mean_floor(limit, _samples(point))
 
@@ -103,7 +105,8 @@ def with_predictions(
 ) -> xr.Dataset:
     """Adds what a study needs to know of these points' problems, and no simulation shows."""
     points = {task.fingerprint: task.point for task in simulation.tasks}
-    if not (own := {n: points[results["fingerprint"].values[n]] for n in wanted}):
+    asked = {n: points[results["fingerprint"].values[n]] for n in wanted}
+    if not (own := {n: point for n, point in asked.items() if _is_plain(point)}):
         return results
     rows, arms = results.sizes["point"], max(point.problem.classifiers for point in own.values())
     floors, accuracies, types = (np.full((rows, size), np.nan) for size in (2, arms, 1))
@@ -122,6 +125,11 @@ def with_predictions(
         env_mean_accuracy=(("point", "classifier"), accuracies),
         env_context_types=("point", types[:, 0]),
     )
+
+
+def _is_plain(point: Point) -> bool:
+    """Whether its items are right or wrong, and can be drawn without running a policy."""
+    return not (point.real_rewards or defines(point.env, "init"))
 
 
 class Sample(NamedTuple):

@@ -1,5 +1,6 @@
 """A policy on a live stream, an item at a time."""
 
+import functools
 import json
 import math
 from pathlib import Path
@@ -11,15 +12,20 @@ import numpy as np
 from acap_jax.core import storage
 from acap_jax.core.errors import InputError
 from acap_jax.core.precision import single_precision
-from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic
-from acap_jax.core.randomness import DrawsFor, slot_key
-from acap_jax.core.settings import SLOTS, whole
+from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traffic, key_argument
+from acap_jax.core.randomness import DrawsFor, slot_key, with_keys, without_keys
+from acap_jax.core.settings import FLAG, SLOTS, number, whole
 from acap_jax.engines.devices import on_gpu
 from acap_jax.engines.scan import CPU_OPTIONS
-from acap_jax.experiment.plan import MAX_SEED, Costs
+from acap_jax.experiment.amounts import LARGEST
+from acap_jax.experiment.contract import NEEDS_ANSWERS, needs_answers
+from acap_jax.experiment.plan import MAX_SEED, Costs, refuse_unbounded
 
 ONE_THREAD = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """XLA would share out a read from a large table, which takes longer than the read."""
+REWARD = number(
+    "a number from -10^9 to 10^9, or None", lambda reward: abs(reward) <= float(LARGEST)
+)
 Leaves = list[Any]
 """Of a state or a receipt, each with a first axis of one replica."""
 
@@ -36,6 +42,17 @@ class Live:
 
     Labels may come late, out of order or never. The state is sized for `horizon` items, however
     their contexts fall.
+
+    Args:
+        policy: a bandit, which needs nothing but contexts.
+        classifiers: the number of classifiers or arms.
+        context_types: the length of a context.
+        learners: the number of learners, among which the classifiers are shared out.
+        costs: what learners pay for classifiers and calls. By default, nothing.
+        seed: decides the policy's random draws.
+        horizon: the most items that it will get.
+        real_rewards: whether `update` will get a reward in place of True or False.
+        unbounded_contexts: whether contexts may lie outside [0, 1].
 
     >>> from acap_jax import ACAP
     >>> live = Live(ACAP(), classifiers=3, context_types=2)
@@ -56,6 +73,8 @@ class Live:
         costs: Costs | None = None,
         seed: int = 0,
         horizon: int = 1_000_000_000,
+        real_rewards: bool = False,
+        unbounded_contexts: bool = False,
     ) -> None:
         if policy.needs:
             raise InputError(
@@ -66,7 +85,10 @@ class Live:
             whole(1, classifiers).apply("learners", learners),
             classifiers,
             whole(1, 1024).apply("context_types", context_types),
+            unbounded_contexts=FLAG.apply("unbounded_contexts", unbounded_contexts),
+            real_rewards=FLAG.apply("real_rewards", real_rewards),
         )
+        refuse_unbounded(policy, self._problem, "this stream")
         self._horizon, self._seed = (
             SLOTS.apply("horizon", horizon),
             whole(0, MAX_SEED).apply("seed", seed),
@@ -88,13 +110,17 @@ class Live:
         params, cost, model = fitted.params(), self._costs.matrix(self._problem), fitted.structure()
 
         def init() -> Any:
-            return model.init(params, self._problem)
+            key = slot_key(self._seed, DrawsFor.POLICY, 0)
+            return without_keys(model.init(params, self._problem, **key_argument(model.init, key)))
 
         def choose(state: Any, t: Any, present: Any, context: Any) -> Any:
             observation = Observation(t, present, context, jax.numpy.asarray(cost))
-            return model.select(
-                params, state, observation, slot_key(self._seed, DrawsFor.POLICY, t)
-            )
+            key = slot_key(self._seed, DrawsFor.POLICY, t)
+            return without_keys(model.select(params, with_keys(state), observation, key))
+
+        def learn(state: Any, receipt: Any, feedback: Feedback) -> Any:
+            state, receipt = with_keys((state, receipt))
+            return without_keys(model.update(on_device, state, receipt, feedback.with_reward()))
 
         item = np.int32(1), np.ones(len(cost), bool), np.zeros((len(cost), types), np.float32)
         state = jax.eval_shape(init)
@@ -104,11 +130,16 @@ class Live:
             choice, receipt = choose(_shaped(self._state_form, state), *item)
             return choice.classifier, jax.tree.leaves(receipt)
 
-        def update(state: Leaves, receipt: Leaves, feedback: Any) -> Leaves:
+        def update(state: Leaves, receipt: Leaves, feedback: Feedback) -> Leaves:
             before = _shaped(self._state_form, state), _shaped(self._receipt_form, receipt)
-            return jax.tree.leaves(model.update(on_device, *before, Feedback(*feedback)))
+            return jax.tree.leaves(learn(*before, feedback))
 
         on_device = jax.device_put(params)
+        if needs_answers(
+            functools.partial(jax.eval_shape, learn, state, self._receipt_form),
+            self._feedback(item[1], item[1], None),
+        ):
+            raise InputError(f"{policy.name}: {NEEDS_ANSWERS}")
         self._select = _for_one_replica(select, (0, None, None, None))
         self._update = _for_one_replica(update, (0, 0, None), donate_argnums=0)
         self._held: list[Leaves] = [_for_one_replica(lambda: jax.tree.leaves(init()), ())()]
@@ -121,17 +152,21 @@ class Live:
     @property
     def state(self) -> Any:
         """A copy of the policy's state, which later items leave as it is."""
-        return _shaped(self._state_form, [leaf[0] for leaf in self._held[0]])
+        return with_keys(_shaped(self._state_form, [leaf[0] for leaf in self._held[0]]))
 
     @state.setter
     def state(self, state: Any) -> None:
-        self._held[:] = [[jax.numpy.array(np.asarray(x)[None]) for x in jax.tree.leaves(state)]]
+        leaves = jax.tree.leaves(without_keys(state))
+        self._held[:] = [[jax.numpy.array(np.asarray(x)[None]) for x in leaves]]
 
     def select(self, context: Any, learner: int = 0) -> Ticket:
-        """`context` has a number in [0, 1] for each type."""
+        """Choose a classifier for an item of this learner, whose context has a number a type."""
         learners, _, types, *_ = self._problem
         context = np.asarray(context, np.float32).ravel()
-        if len(context) != types or not np.all((context >= 0) & (context <= 1)):
+        if self._problem.unbounded_contexts:
+            if len(context) != types or not np.isfinite(context).all():
+                raise InputError(f"a context is {types} finite numbers, not {context.tolist()}")
+        elif len(context) != types or not np.all((context >= 0) & (context <= 1)):
             raise InputError(
                 f"a context is {types} numbers in [0, 1], not {context.tolist()}: scale it first"
             )
@@ -149,23 +184,37 @@ class Live:
         self._waiting[self._slot] = int(learner), receipt
         return Ticket(int(np.asarray(classifiers)[0, learner]), self._slot)
 
-    def update(self, ticket: Ticket | int, correct: bool | None) -> None:
-        """`correct=None` says that the label will never come, which frees the ticket."""
+    def update(self, ticket: Ticket | int, correct: bool | float | None) -> None:
+        """Say whether the classifier was right, or with `real_rewards`, what it paid.
+
+        None says that no answer will ever come, which frees the ticket.
+        """
         number = ticket.number if isinstance(ticket, Ticket) else ticket
         if number not in self._waiting:
             raise InputError(f"ticket {number} is not waiting for a label: each is updated once")
-        if correct not in (True, False, None):
-            raise InputError(f"correct must be True, False or None, not {correct!r}")
+        if self._problem.real_rewards and correct is not None:
+            correct = REWARD.apply("a reward", np.asarray(correct).tolist())
+        elif correct not in (True, False, None):
+            raise InputError(
+                f"correct must be True, False or None, not {correct!r}; for rewards, make the Live "
+                "with real_rewards=True"
+            )
         self._tell(number, correct)
         del self._waiting[number]
 
-    def _tell(self, number: int, correct: bool | None) -> None:
+    def _feedback(self, arrived: Any, own: Any, outcome: float | None) -> Feedback:
+        labelled = own & (outcome is not None)
+        if self._problem.real_rewards:
+            return Feedback(arrived, labelled, None, reward=own * np.float32(outcome or 0))
+        return Feedback(arrived, labelled, own & bool(outcome))
+
+    def _tell(self, number: int, outcome: float | None) -> None:
         learner, receipt = self._waiting[number]
         own, is_new = (
             np.arange(self._problem.learners) == learner,
             self._unreported and number == self._slot,
         )
-        feedback = own & is_new, own & (correct is not None), own & bool(correct)
+        feedback = self._feedback(own & is_new, own, outcome)
         # No Python runs within this line, so Ctrl-C cannot come between the old state and the new.
         self._held[:] = map(self._update, self._held, [receipt], [feedback])
         self._unreported &= not is_new

@@ -32,21 +32,21 @@ def program_of(*points):
 
 
 def history(point, seed=0):
-    """The final state, and each slot's items, who had one, choices and counters."""
+    """The policy's final state, and each slot's items, who had one, choices and counters."""
     model, seed = point.structure, np.int32(seed)
 
     @jax.jit
     def play(params):
         def slot(state, t):
-            state, items, observation, choice = model.play(params, seed, state, t)
-            counters = count(point.problem, items, observation, choice)
-            return state, (items, observation.present, choice, counters)
+            state, played = model.play(params, seed, state, t)
+            counters = count(point.problem, played)
+            return state, (played.items, played.observation.present, played.choice, counters)
 
         slots = jnp.arange(1, point.run.horizon + 1, dtype=np.int32)
-        return jax.lax.scan(slot, model.init(params), slots)
+        return jax.lax.scan(slot, model.init(params, seed), slots)
 
     state, per_slot = jax.device_get(play(point.params))
-    return state, *per_slot
+    return state.policy, *per_slot
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -305,8 +305,8 @@ def test_late_and_missing_labels_leave_the_partition_alone():
         history(fitted(ACAP(), Tent(**options), horizon=2000))[0]
         for options in ({}, {"delay": 50, "missing": 0.3})
     )
-    jax.tree.map(np.testing.assert_array_equal, plain.partition, late.policy.partition)
-    assert late.policy.count[0].sum() == pytest.approx(0.7 * 1950, abs=4 * np.sqrt(1950 * 0.21))
+    jax.tree.map(np.testing.assert_array_equal, plain.partition, late.partition)
+    assert late.count[0].sum() == pytest.approx(0.7 * 1950, abs=4 * np.sqrt(1950 * 0.21))
     found = [
         run(ACAP(), Tent(delay=50, missing=0.3), seeds=8, horizon=2000, engine=e)["error"]
         for e in ("scan", "fused")

@@ -114,10 +114,10 @@ def test_the_clock_and_counters_are_exact_at_the_longest_horizon():
     schedule = driver.Schedule((2_000_000_000,), span)
     chunk = Chunk.of(schedule.edges(2_000_000_000 - span, span))
     _, report = program.advance(
-        program.table, chunk, Replica(0, np.int32(0)), program.init(point.params)
+        program.table, chunk, Replica(0, np.int32(0)), program.init(point.params, 0)
     )
     totals = program.counters.named(np.array(report.counters[0]))
-    assert totals["regret"] == 2 * STEPS_IN_ONE * span
+    assert totals["regret/20"] == 2 * STEPS_IN_ONE * span
     assert totals["errors"] == sum(t % 3 != 0 for t in range(2_000_000_001 - span, 2_000_000_001))
 
 

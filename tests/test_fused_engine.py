@@ -29,7 +29,8 @@ from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.program import Program, Replica
 from acap_jax.engines.scan import ScanEngine
-from acap_jax.experiment.counters import IN_STEPS, STEPS_IN_ONE, count
+from acap_jax.experiment.amounts import STEPS_IN_ONE
+from acap_jax.experiment.counters import count
 from acap_jax.experiment.watch import Watched
 
 POLICIES, ENVIRONMENTS = registered("policy"), registered("env")
@@ -68,11 +69,11 @@ class WithActions(Watched):
     """Adds a checksum of the actions and their slots to the counters."""
 
     def slot(self, params, seed, state, t):
-        replica, items, observation, choice = self.structure.play(params, seed, state.replica, t)
-        counters = count(self.structure.problem, items, observation, choice)
+        state, played = self.play(params, seed, state, t)
+        counters, choice = count(self.structure.problem, played), played.choice
         actions = choice.label if choice.classifier is None else choice.classifier
         actions += 0 if choice.calls is None else 16 * choice.calls
-        return state._replace(replica=replica), counters | {"actions": actions * (1 + t % 997)}
+        return state, counters | {"actions": actions * (1 + t % 997)}
 
 
 @single_precision()
@@ -98,7 +99,7 @@ def disagreeing(point, target, seeds):
     alike = ~differ("actions")
     # Rounding can also flip one outcome, or one tie of the benchmark, and change no action.
     for name in scan:
-        assert not differ(name, point.run.learners * (STEPS_IN_ONE if name in IN_STEPS else 1))[
+        assert not differ(name, point.run.learners * (STEPS_IN_ONE if "/" in name else 1))[
             alike
         ].any(), name
     return np.flatnonzero(~alike)

@@ -110,10 +110,12 @@ def agree_so_far(point, twin):
     @jax.jit
     def seen_and_chosen(params):
         def slot(state, t):
-            state, _, observation, choice = model.play(params, np.int32(SEED), state, t)
+            state, (_, observation, choice, *_) = model.play(params, np.int32(SEED), state, t)
             return state, (observation.context, choice)
 
-        return jax.lax.scan(slot, model.init(params), jnp.arange(1, SLOTS + 1, dtype=np.int32))[1]
+        return jax.lax.scan(
+            slot, model.init(params, np.int32(SEED)), jnp.arange(1, SLOTS + 1, dtype=np.int32)
+        )[1]
 
     jax.tree.map(np.testing.assert_array_equal, point.env.pool(), twin.pool)
     ours, theirs = (

@@ -17,7 +17,7 @@ from acap_jax.core.randomness import DrawsFor, slot_key
 
 def one_slot(point, state, t, present=True):
     model, params, t = point.structure, point.params, jnp.int32(t)
-    items, _ = model.items(params, np.int32(0), t)
+    items = model.source.items(params.env, np.int32(0), None, t)
     observation = Observation(t, jnp.full(point.run.learners, present), items.context, params.cost)
     return model.policy.select(params.policy, state, observation, slot_key(0, DrawsFor.POLICY, t))
 
@@ -39,7 +39,7 @@ def test_state_keeps_its_types_and_ignores_absent_items(name):
             params.policy, state, one_slot(point, state, 1, False)[1], news(3, False, False)
         )
 
-    state = point.structure.init(params)
+    state = point.structure.init(params, 0).policy
     with jax.numpy_dtype_promotion("strict"):
         after = idle_slot(state)
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), state, after)
@@ -52,7 +52,7 @@ def late_label(policy, delay):
         lambda *arguments: point.structure.policy.update(point.params.policy, *arguments)
     )
     select = jax.jit(lambda state, t: one_slot(point, state, t)[1])
-    state, receipts = point.structure.init(point.params), []
+    state, receipts = point.structure.init(point.params, 0).policy, []
     for t in range(1, delay + 2):
         receipts.append(select(state, t))
         state = update(state, receipts[-1], news(1, True, False))

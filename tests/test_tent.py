@@ -44,7 +44,9 @@ def test_one_draw_decides_which_classifiers_are_right():
 def items_of(env, learners=1, slot=700, count=40_000):
     """[item, learner, ...] at one slot."""
     point = fitted(Uniform(), env, learners=learners)
-    draw = jax.vmap(lambda seed: point.structure.items(point.params, seed, np.int32(slot))[0])
+    draw = jax.vmap(
+        lambda seed: point.structure.source.items(point.params.env, seed, None, np.int32(slot))
+    )
     return jax.device_get(jax.jit(draw)(np.arange(count, dtype=np.int32)))
 
 

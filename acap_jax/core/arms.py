@@ -12,6 +12,11 @@ def best_of(values: Array) -> Array:
     return values >= values.max(axis=-1, keepdims=True) - TIE
 
 
+def first_best(values: Array, is_real: bool = False) -> Array:
+    """Real-valued rewards have no ties, since their own units may be smaller than one."""
+    return jnp.argmax(values if is_real else best_of(values), axis=-1).astype(np.int32)
+
+
 def at_most(counts: Array, limit: Array) -> Array:
     """Whole counts are compared as integers, which stay exact past 2^24."""
     return counts <= jnp.where(limit >= 0, jnp.minimum(limit, 2.0**31 - 128), -1).astype(

@@ -6,11 +6,14 @@ its replicas with `vmap`, so a kernel has the loop's body once, however many lea
 
 import functools
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
 from jax import lax
 from jax.custom_batching import custom_vmap
+
+from acap_jax.core.precision import is_debugged
 
 Total = TypeVar("Total")
 NO_TABLE = 64
@@ -24,6 +27,9 @@ def each_learner(function: Callable[..., Any], *rows: Any) -> Any:
     >>> each_learner(lambda scores: scores.argmax(), jnp.array([[1, 5], [7, 2]])).tolist()
     [1, 0]
     """
+    if is_debugged():
+        each = (function(*jax.tree.map(itemgetter(n), rows)) for n in range(_learners(rows)))
+        return jax.tree.map(lambda *parts: jax.numpy.stack(parts), *each)
     if _learners(rows) == 1 and all(x.size <= NO_TABLE for x in jax.tree.leaves(rows)):
         return _of_only_row(function, rows)
     one, closed_over = _opened(function, *jax.tree.map(lambda x: x[0], rows))
@@ -47,7 +53,7 @@ def in_any_order(
     It gives the new total, and results with a row for each of those learners. It must give the
     same whether it gets all learners at once or one after another.
     """
-    if _learners(rows) == 1:
+    if _learners(rows) == 1 or is_debugged():
         return function(total, *rows)
     one, for_one = _opened(function, total, *jax.tree.map(lambda x: x[:1], rows))
     every, for_every = _opened(function, total, *rows)

@@ -1,7 +1,8 @@
 """JAX's settings for the package's own work, whatever the user's program has chosen."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 
@@ -14,6 +15,15 @@ def single_precision() -> Iterator[None]:
     """
     with jax.enable_x64(False), jax.default_matmul_precision("highest"):
         yield
+
+
+def is_debugged() -> bool:
+    """Under JAX_DISABLE_JIT a user's code is to see plain values, and never a traced one."""
+    return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
+
+
+def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments) if is_debugged() else jax.eval_shape(function, *arguments)
 
 
 def has_cpu() -> bool:

@@ -8,8 +8,9 @@ Everything here describes one replica. Axis letters, used throughout the package
 """
 
 import dataclasses
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -37,17 +38,29 @@ class Phase(IntEnum):
 
 
 class Problem(NamedTuple):
-    """The sizes that a policy and an environment agree on."""
+    """What a policy and an environment agree on.
+
+    Args:
+        learners: M, the number of learners.
+        classifiers: K, the number of classifiers or arms, over all learners.
+        context_types: D, the length of a context.
+        features: N, the length of an item's features, if it has any.
+        classes: the number of labels, if items have one.
+        unbounded_contexts: whether contexts may lie outside [0, 1].
+        real_rewards: whether items have a `reward` in place of `correct`. A run fills this in.
+    """
 
     learners: int
     classifiers: int
     context_types: int
     features: int = 0
     classes: int = 2
+    unbounded_contexts: bool = False
+    real_rewards: bool = False
 
     @property
     def shares(self) -> np.ndarray:
-        """[M] How many classifiers each learner owns. Earlier learners get the odd ones."""
+        """[M] How many classifiers each learner owns. Any left over go to the first learners."""
         even, odd = divmod(self.classifiers, self.learners)
         return (even + (np.arange(self.learners) < odd)).astype(np.int32)
 
@@ -105,15 +118,31 @@ class LabelContext(NamedTuple):
 
 
 class Item(NamedTuple):
-    """One data item, with all that there is to know of it. Policies see only a part."""
+    """One data item, with all that there is to know of it. Policies see only a part.
 
-    context: Array  # [D] in [0, 1]
-    correct: Array  # [K] whether each classifier is right
-    accuracy: Array | None = None  # [K] given the whole context
-    one_context_accuracy: Array | None = None  # [K] given one type, the highest over types
-    predictions: Array | None = None  # [K]
-    features: Array | None = None  # [N]
-    label: Array | None = None  # []
+    It has either `correct`, with the accuracies, or `reward`, with `mean_reward`.
+
+    Args:
+        context: float32 [D], in [0, 1] unless the problem has `unbounded_contexts`.
+        correct: bool [K], whether each classifier is right.
+        accuracy: float32 [K], the chance of that given the whole context. Regret needs it.
+        one_context_accuracy: float32 [K], the chance given one type, the highest over types.
+        predictions: int32 [K], the label that each classifier gives.
+        features: float32 [N], what the classifiers were given.
+        label: int32, the true label.
+        reward: float32 [K], what each arm would pay, between -10^9 and 10^9.
+        mean_reward: float32 [K], what each arm pays on average. Regret needs it.
+    """
+
+    context: Array
+    correct: Any = None
+    accuracy: Array | None = None
+    one_context_accuracy: Array | None = None
+    predictions: Array | None = None
+    features: Array | None = None
+    label: Array | None = None
+    reward: Any = None
+    mean_reward: Array | None = None
 
 
 class Observation(NamedTuple):
@@ -132,22 +161,73 @@ class Observation(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Each learner names a classifier or gives a label. The rest is for the metrics."""
+    """Each learner names a classifier or gives a label. The rest is for the metrics.
 
-    classifier: Array | None = None  # [M]
-    label: Array | None = None  # [M]
-    phase: Array | None = None  # [M] EXPLOIT if left out
-    main_context: Array | None = None  # [M] counted in exploit slots
-    calls: Array | None = None  # [M] the classifiers that it ran, if `needs` does not tell
+    Every field is int32 [M], or a single int32 from a `Learner`.
+
+    Args:
+        classifier: the classifier or arm, from 0.
+        label: the label, from a policy that gives its own.
+        phase: the `Phase` of Fig. 3. It is EXPLOIT if left out.
+        main_context: the context type that decided, from 0. It is counted in exploit slots.
+        calls: how many classifiers the learner ran, where `needs` does not tell.
+    """
+
+    classifier: Array | None = None
+    label: Array | None = None
+    phase: Array | None = None
+    main_context: Array | None = None
+    calls: Array | None = None
 
 
 class Feedback(NamedTuple):
     """News of a receipt's items. An item and its label can come in separate updates."""
 
     arrived: Array  # [M] whose item is reported for the first time
-    labelled: Array  # [M] whose label has come
-    correct: Array  # [M] whether the choice was right
+    labelled: Array  # [M] whose label, or reward, has come
+    correct: Any  # [M] whether the choice was right; None where rewards are real-valued
     label: Array | None = None  # [M] if the policy needs it
+    reward: Any = None  # [M] what the choice paid; 1 for a right answer
+
+    def with_reward(self) -> "Feedback":
+        if self.correct is None:
+            return self
+        return self._replace(reward=self.correct.astype(np.float32))
+
+
+class Slot(NamedTuple):
+    """What `measure` sees of one learner in one slot.
+
+    Attributes:
+        t: the slot, from 1.
+        learner: the learner, from 0.
+        item: its whole `Item`.
+        choice: its `Choice`.
+        reward: what that paid before costs, even if the learner never hears; 1 for a right answer.
+        policy_state: the network's state before the choice, or a `Learner`'s own.
+        env_state: the state from which the environment drew the item.
+    """
+
+    t: Array
+    learner: Array
+    item: Item
+    choice: Choice
+    reward: Array
+    policy_state: Any
+    env_state: Any
+
+
+def key_argument(start: Callable[..., PyTree], key: Array) -> dict[str, Array]:
+    """For a policy's `init` or `start`, which takes a key only if it has a use for one."""
+    more = [*inspect.signature(start).parameters.values()][2:]
+    named = (p for p in more if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+    return {p.name: key for p in named if p.name == "key" or p.default is p.empty}
+
+
+def defines(part: Settings, method: str) -> bool:
+    """Whether a policy or an environment has its own version of an optional method."""
+    own = getattr(type(part), method)
+    return inspect.isfunction(own) and own.__module__ != __name__
 
 
 def as_arrays(values: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -160,7 +240,7 @@ def as_arrays(values: dict[str, Any]) -> dict[str, np.ndarray]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Policy(Settings, ABC):
-    """The whole network of learners.
+    """The whole network of learners. To write a policy for one learner, subclass `Learner`.
 
     `fitted` and `params` run on the host, once for each setting. The other methods are pure JAX
     functions, and see only the structure in `self`.
@@ -171,6 +251,8 @@ class Policy(Settings, ABC):
     """Any of "predictions", "features", "label", "pool" and "two classes"."""
     may_use: ClassVar[frozenset[str]] = frozenset()
     """Holds "pool" if the policy takes one where there is one."""
+    needs_unit_contexts: ClassVar[bool] = False
+    """If so, it is refused on a problem with `unbounded_contexts`."""
     how_to_shrink: ClassVar[str] = "use fewer learners, classifiers or context types"
 
     def fitted(self, problem: Problem, traffic: Traffic) -> "Policy":
@@ -198,7 +280,7 @@ class Policy(Settings, ABC):
 
     @abstractmethod
     def init(self, params: PyTree, problem: Problem) -> PyTree:
-        """The state before the first slot."""
+        """The state before the first slot. Add an argument `key` to draw it for each seed."""
 
     @abstractmethod
     def select(
@@ -209,6 +291,14 @@ class Policy(Settings, ABC):
     @abstractmethod
     def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> PyTree:
         """The next state. The receipt may come from an earlier slot."""
+
+    def measure(self, params: PyTree, slot: Slot) -> dict[str, Array]:
+        """Metrics of your own: a number under each name, which is summed over slots."""
+        return {}
+
+    def state_of(self, state: Any, learner: Array) -> PyTree:
+        """What `measure` sees as this learner's `policy_state`."""
+        return state
 
     def summary(self, params: PyTree, state: Any) -> dict[str, Array]:
         """Numbers that describe a final state. They are stored for every seed."""
@@ -221,7 +311,17 @@ class Policy(Settings, ABC):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Environment(Settings, ABC):
-    """A source of items. `draw` is a pure JAX function, and sees only the structure in `self`."""
+    """A source of items. Write `problem` and `draw`, and `init` and `update` if it has a state.
+
+    `draw`, `init`, `update` and `measure` are pure JAX functions for one learner. They see only the
+    structure in `self`, and read parameters from `params`.
+
+    Args:
+        feed: "independent" gives each learner its own items, "shared" gives all the same ones, and
+            "round_robin" deals one stream out in turn.
+        delay: the slots until a label or a reward comes.
+        missing: the chance that it never does.
+    """
 
     section: ClassVar[str] = "env."
     offers: ClassVar[frozenset[str]] = frozenset()
@@ -244,7 +344,8 @@ class Environment(Settings, ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def problem(self, learners: int) -> Problem: ...
+    def problem(self, learners: int) -> Problem:
+        """The numbers of classifiers and context types."""
 
     def recorded_contexts(self) -> np.ndarray | None:
         """[slots, D] for a stream of fixed rows. A replica may meet them in another order."""
@@ -261,5 +362,20 @@ class Environment(Settings, ABC):
         """What `draw` gets for this learner's items, where the feed is independent."""
         return params
 
+    def init(self, params: PyTree, key: Array) -> PyTree:
+        """The state before the first slot. The key is the seed's, and the same for all learners."""
+        return None
+
     @abstractmethod
-    def draw(self, params: PyTree, t: Array, key: Array) -> Item: ...
+    def draw(self, params: PyTree, t: Array, key: Array) -> Item:
+        """The item of slot t. An environment with an `init` gets `state` as a last argument."""
+
+    def update(
+        self, params: PyTree, state: Any, t: Array, item: Item, choice: Choice, key: Array
+    ) -> PyTree:
+        """The state after a learner has made this choice for this item."""
+        return state
+
+    def measure(self, params: PyTree, slot: Slot) -> dict[str, Array]:
+        """Metrics of your own, for every policy: a number under each name, summed over slots."""
+        return {}

@@ -4,6 +4,7 @@ The generator is Philox-4x32-10 (Salmon et al., 2011). JAX's own version spends 
 32-bit word and another on each `fold_in`. Here a key costs nothing and a block gives four words.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from enum import IntEnum
@@ -27,6 +28,7 @@ class DrawsFor(IntEnum):
     POLICY = 1
     LABELS = 2
     ORDER = 3
+    ENVIRONMENT_STATE = 4
 
 
 class Purpose(IntEnum):
@@ -87,6 +89,32 @@ PHILOX = define_prng_impl(
 
 def slot_key(seed: ArrayLike, use: DrawsFor, t: ArrayLike, learner: ArrayLike = 0) -> Array:
     return jax.random.wrap_key_data(_key_words(seed, int(use), t, learner), impl=PHILOX)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class KeyWords:
+    words: Array
+    impl: Any = dataclasses.field(metadata={"static": True})
+
+
+def without_keys(tree: Any) -> Any:
+    """Each key as its words, which rings, kernels and files can hold."""
+
+    def plain(leaf: Any) -> Any:
+        if not (hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)):
+            return leaf
+        return KeyWords(jax.random.key_data(leaf), jax.random.key_impl(leaf))
+
+    return jax.tree.map(plain, tree)
+
+
+def with_keys(tree: Any) -> Any:
+    def typed(node: Any) -> Any:
+        is_key = isinstance(node, KeyWords)
+        return jax.random.wrap_key_data(node.words, impl=node.impl) if is_key else node
+
+    return jax.tree.map(typed, tree, is_leaf=lambda node: isinstance(node, KeyWords))
 
 
 def shuffled(key: Array, index: Array, size: int) -> Array:

@@ -73,12 +73,22 @@ SLOTS = whole(1, MAX_HORIZON)
 
 
 def parameter(default: Any, rule: Rule = NUMBER) -> Any:
-    """A field that sets no shape: any number of its values share one compilation."""
+    """A field that sets no shape: any number of its values share one compilation.
+
+    Args:
+        default: its value unless one is given.
+        rule: the values that it accepts. By default, any finite number.
+    """
     return dataclasses.field(default=default, metadata={"rule": rule, "parameter": True})
 
 
 def structural(default: Any, rule: Rule | None = None) -> Any:
-    """A field that sets a shape or picks code: each of its values is compiled apart."""
+    """A field that sets a shape or picks code: each of its values is compiled apart.
+
+    Args:
+        default: its value unless one is given.
+        rule: the values that it accepts. By default, any that can be hashed.
+    """
     return dataclasses.field(default=default, metadata={"rule": rule} if rule else {})
 
 
@@ -104,7 +114,7 @@ class Settings:
     def __post_init__(self) -> None:
         if "__dataclass_fields__" not in vars(type(self)) and set(
             vars(type(self)).get("__annotations__", ())
-        ) - {"name", "needs", "offers"}:
+        ) - {"name", "needs", "needs_unit_contexts", "offers"}:
             raise InputError(
                 "put @dataclasses.dataclass(frozen=True, kw_only=True) above class "
                 f"{type(self).__name__}"

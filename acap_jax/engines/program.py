@@ -27,10 +27,12 @@ class Model(Protocol):
     def longest_span(self) -> int:
         """The most slots over which the counters can be summed in int32."""
 
-    def rounding(self, counter: str) -> int:
-        """How far rounding alone can move one slot's counter."""
+    def differences(
+        self, found: dict[str, np.ndarray], wanted: dict[str, np.ndarray], slots: int
+    ) -> dict[str, np.ndarray]:
+        """Where two engines' sums over so many slots are further apart than rounding explains."""
 
-    def init(self, params: Any) -> PyTree: ...
+    def init(self, params: Any, seed: Array) -> PyTree: ...
 
     def slot(
         self, params: Any, seed: Array, state: PyTree, t: Array
@@ -98,7 +100,7 @@ class Program:
         init, slot, finish = jax.jit(model.init), jax.jit(model.slot), jax.jit(model.summary)
         table, scalar = jax.tree.map(_stack_unless_equal, *params), np.int32(0)
         example = jax.tree.map(lambda rows: rows[0], table)
-        start = init.trace(example)
+        start = init.trace(example, scalar)
         state = _shapes(start.out_info)
         step, end = slot.trace(example, scalar, state, scalar), finish.trace(example, state)
         return cls(
@@ -160,7 +162,8 @@ class Program:
             state, sums = lax.fori_loop(start, stop, slot, carry)
             return state, jnp.concatenate([sums[name].ravel() for name, _ in self.counters])
 
-        state = lax.cond(chunk.edges[0] == 0, lambda: self.init(params), lambda: state)
+        is_first = chunk.edges[0] == 0
+        state = lax.cond(is_first, lambda: self.init(params, replica.seed), lambda: state)
         state, counters = lax.scan(span, state, (chunk.edges[:-1], chunk.edges[1:]))
         summary = lax.cond(
             chunk.is_last, lambda: self.finish(params, state), lambda: zeros(self.summary)

@@ -129,15 +129,14 @@ class Verification:
                 program.counters.named(self._advance(engine, session, replicas, range(start, done)))
                 for engine, session in ((self.engine, ours), (self.reference, right))
             )
-            for name in wanted:
-                allowed = course.length * program.model.rounding(name)
-                yield start, name, _by_replica(np.abs(found[name] - wanted[name]) > allowed)
+            for name, differs in program.model.differences(found, wanted, course.length).items():
+                yield start, name, _by_replica(differs)
             for part, pair in {
                 "the state": (ours.state(), right.state()),
                 "the summary": (ours.summary(), right.summary()),
             }.items():
-                for leaves in zip(*map(jax.tree.leaves, pair), strict=True):
-                    yield start, part, _by_replica(_differ(*leaves))
+                for differs in _differ(*map(jax.tree.leaves, pair)):
+                    yield start, part, _by_replica(differs)
 
     def _advance(self, engine: Engine, session: Session, replicas: Replica, slots: range) -> Any:
         """The counters' sums."""
@@ -152,11 +151,18 @@ class Verification:
         return sums
 
 
-def _differ(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    if wanted.dtype.kind != "f":
-        return np.asarray(found != wanted)
-    scale = np.abs(wanted).max(initial=0, where=np.isfinite(wanted))
-    return ~np.isclose(found, wanted, TOLERANCE, TOLERANCE * scale, equal_nan=True)
+def _differ(found: list[np.ndarray], wanted: list[np.ndarray]) -> Iterator[np.ndarray]:
+    largest = [
+        np.abs(x).max(initial=0, where=np.isfinite(x)) if x.dtype.kind == "f" else 0 for x in wanted
+    ]
+    for ours, right, scale in zip(found, wanted, largest, strict=True):
+        if right.dtype.kind != "f":
+            yield np.asarray(ours != right)
+            continue
+        # An array may hold what rounding took from a sum of the same shape, and is then all noise.
+        beside = max(top for top, x in zip(largest, wanted, strict=True) if x.shape == right.shape)
+        allowed = max(TOLERANCE * scale, 2 * np.finfo(np.float32).eps * beside)
+        yield ~np.isclose(ours, right, TOLERANCE, allowed, equal_nan=True)
 
 
 def _by_replica(differs: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 
 from acap_jax.core.arms import best_of, entry, one_hot
-from acap_jax.core.learners import each_learner, in_any_order
-from acap_jax.core.protocol import Choice, Item, Observation, Phase, Problem
+from acap_jax.core.learners import in_any_order
+from acap_jax.core.protocol import Choice, Item, Phase, Problem
+from acap_jax.experiment.amounts import STEPS_IN_ONE, in_digits, in_steps
+from acap_jax.experiment.slot import Played, outcome_of
 
-STEPS_IN_ONE = 2**20
-"""Regrets and costs are counted in steps of 1 / STEPS_IN_ONE."""
-IN_STEPS = ("cost", "regret", "regret_full", "phase_regrets")
+OWN = "own "
+"""Before the name of a counter that a user's `measure` gave."""
 
 Counters = dict[str, Array]
 
@@ -24,16 +25,15 @@ def longest_span(learners: int) -> int:
     return (2**31 - 1) // (2 * STEPS_IN_ONE * learners)
 
 
-def is_correct(items: Item, choice: Choice) -> Array:
-    if choice.classifier is None:
-        return jnp.equal(choice.label, items.label)  # type: ignore[arg-type]
-    correct: Array = each_learner(entry, items.correct, choice.classifier)
-    return correct
+def rows_of(problem: Problem, played: Played) -> tuple[Any, ...]:
+    """The arguments of `of_learner`, for all learners."""
+    seen, owns = played.observation, jnp.asarray(problem.owns)
+    return played.items, seen.present, seen.cost, played.choice, played.measured, owns
 
 
-def count(problem: Problem, items: Item, observation: Observation, choice: Choice) -> Counters:
-    rows = items, observation.present, observation.cost, choice, jnp.asarray(problem.owns)
-    of_some = jax.vmap(functools.partial(_of_learner, problem))
+def count(problem: Problem, played: Played) -> Counters:
+    rows = rows_of(problem, played)
+    of_some = jax.vmap(functools.partial(of_learner, problem))
 
     def add(totals: Counters, *rows: Any) -> tuple[Counters, Counters]:
         own, pooled = of_some(*rows)
@@ -45,39 +45,49 @@ def count(problem: Problem, items: Item, observation: Observation, choice: Choic
     return own | pooled
 
 
-def _of_learner(
-    problem: Problem, item: Item, present: Array, cost: Array, choice: Choice, owns: Array
+def regrets(item: Item, cost: Array, classifier: Array) -> tuple[Array, Array] | None:
+    """One item's `regret` and `regret_full`, or None if its means are not known."""
+    if (means := item.accuracy if item.reward is None else item.mean_reward) is None:
+        return None
+    rewards = means - cost
+    reward, by_type = entry(rewards, classifier), item.one_context_accuracy
+    benchmark = rewards.max() if by_type is None else rewards.mean(where=best_of(by_type - cost))
+    return benchmark - reward, rewards.max() - reward
+
+
+def of_learner(
+    problem: Problem,
+    item: Item,
+    present: Array,
+    cost: Array,
+    choice: Choice,
+    measured: dict[str, Array],
+    owns: Array,
 ) -> tuple[Counters, Counters]:
     """Those that are kept for each learner, and those that are summed over them."""
     phase = jnp.int32(Phase.EXPLOIT) if choice.phase is None else choice.phase
-    in_phase = one_hot(phase, len(Phase)) & present
-    is_right = (
-        choice.label == item.label
-        if choice.classifier is None
-        else entry(item.correct, choice.classifier)
-    )
-    own = {"items": present.astype(np.int32), "errors": (present & ~is_right).astype(np.int32)}
-    pooled = {"phases": in_phase}
+    in_phase, outcome = one_hot(phase, len(Phase)) & present, outcome_of(item, choice)
+    own, pooled = {"items": present.astype(np.int32)}, {"phases": in_phase}
+    if item.correct is None:
+        pooled |= in_digits("rewards", outcome, present)
+    else:
+        own["errors"] = (present & ~outcome).astype(np.int32)
+        if item.accuracy is None or item.predictions is not None:
+            pooled["classifier_errors"] = present & ~item.correct
     if choice.main_context is not None:
         is_main = one_hot(choice.main_context, problem.context_types)
         pooled["main_contexts"] = is_main & in_phase[Phase.EXPLOIT]
     if choice.calls is not None:
         pooled["calls"] = jnp.where(present, choice.calls, 0)
-    if item.accuracy is None or item.predictions is not None:
-        pooled["classifier_errors"] = present & ~item.correct
+    for name, value in measured.items():
+        pooled |= in_digits(OWN + name, value, present)
     if choice.classifier is None:
         return own, pooled
-
-    def in_steps(amount: Array) -> Array:
-        return jnp.where(present, jnp.round(amount * STEPS_IN_ONE).astype(np.int32), 0)
-
-    pooled["cost"] = in_steps(entry(cost, choice.classifier))
+    pooled |= in_steps("cost", entry(cost, choice.classifier), present)
     pooled["peer_calls"] = present & ~entry(owns, choice.classifier)
-    if item.accuracy is not None and item.one_context_accuracy is not None:
-        rewards = item.accuracy - cost
-        reward = entry(rewards, choice.classifier)
-        benchmark = jnp.mean(rewards, where=best_of(item.one_context_accuracy - cost))
-        own["regret"] = in_steps(benchmark - reward)
-        pooled["regret_full"] = in_steps(rewards.max() - reward)
-        pooled["phase_regrets"] = jnp.where(in_phase, own["regret"], 0)
+    if both := regrets(item, cost, choice.classifier):
+        counted = in_digits if item.correct is None else in_steps
+        own |= counted("regret", both[0], present)
+        pooled |= counted("regret_full", both[1], present)
+        pooled |= counted("phase_regrets", both[0], in_phase)
     return own, pooled

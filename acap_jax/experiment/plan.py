@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from acap_jax.core.errors import InputError
+from acap_jax.core.precision import shapes_of
 from acap_jax.core.protocol import DEFAULT_HORIZON, Environment, Policy, Problem, Traffic
 from acap_jax.core.settings import (
     SLOTS,
@@ -21,6 +22,8 @@ from acap_jax.core.settings import (
     whole,
 )
 from acap_jax.experiment.slot import Params, Structure
+from acap_jax.experiment.source import Source
+from acap_jax.experiment.watch import is_built_in
 
 MAX_SEED = 2**31 - 1
 
@@ -97,10 +100,11 @@ class Point:
     costs: Costs
     labels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """More coordinates, such as the name of its case."""
+    real_rewards: bool = False
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return self.env.problem(self.run.learners)
+        return self.env.problem(self.run.learners)._replace(real_rewards=self.real_rewards)
 
     @functools.cached_property
     def structure(self) -> Structure:
@@ -130,10 +134,13 @@ def fit(points: Sequence[Point]) -> list[Point]:
     """Check that each point's parts go together, and work out its horizon and structure."""
     # A file is hashed once for all its points, and anew for each call.
     traffic_of, fitted_env = functools.cache(_traffic), functools.cache(lambda e, h: e.fitted(h))
-    fitted = []
+    fitted, is_real = [], dict[Environment, bool]()
     for point in points:
         env, run = fitted_env(point.env, point.run.horizon), point.run
-        problem = env.problem(run.learners)
+        if not is_built_in(env) and env.structure() not in is_real:
+            is_real[env.structure()] = _has_real_rewards(env)
+        real_rewards = not is_built_in(env) and is_real[env.structure()]
+        problem = env.problem(run.learners)._replace(real_rewards=real_rewards)
         if run.learners > problem.classifiers:
             raise InputError(
                 f"learners={run.learners} is more than the {problem.classifiers} classifiers, and "
@@ -148,15 +155,30 @@ def fit(points: Sequence[Point]) -> list[Point]:
                 f"policy={point.policy.name} needs {' and '.join(sorted(missing))}, "
                 f"which env={env.name} lacks: choose another environment"
             )
+        refuse_unbounded(point.policy, problem, f"env={env.name}")
         point.costs.matrix(problem)
         traffic = traffic_of(env, run.horizon, run.learners)
         run = dataclasses.replace(run, horizon=traffic.horizon)
-        fitted.append(
-            Point(point.policy.fitted(problem, traffic), env, run, point.costs, point.labels)
-        )
+        policy = point.policy.fitted(problem, traffic)
+        fitted.append(Point(policy, env, run, point.costs, point.labels, real_rewards))
     for kind in dict.fromkeys(type(point.env) for point in fitted):
         kind.prepare([point.env for point in fitted if isinstance(point.env, kind)])
     return fitted
+
+
+def refuse_unbounded(policy: Policy, problem: Problem, source: str) -> None:
+    if policy.needs_unit_contexts and problem.unbounded_contexts:
+        raise InputError(
+            f"policy={policy.name} needs contexts in [0, 1], and those of {source} are unbounded: "
+            "scale them into [0, 1], or choose a policy such as linucb"
+        )
+
+
+def _has_real_rewards(env: Environment) -> bool:
+    try:
+        return shapes_of(Source(env.structure(), 1).first_item, env.params()).reward is not None
+    except Exception:  # it comes again when the slot is traced, where it is explained
+        return False
 
 
 def _traffic(env: Environment, horizon: int | None, learners: int) -> Traffic:

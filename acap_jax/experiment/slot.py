@@ -7,7 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from acap_jax.core.arms import entry
+from acap_jax.core.errors import InputError
 from acap_jax.core.learners import each_learner
+from acap_jax.core.precision import shapes_of
 from acap_jax.core.protocol import (
     Choice,
     Environment,
@@ -17,9 +20,12 @@ from acap_jax.core.protocol import (
     Policy,
     Problem,
     PyTree,
+    Slot,
+    defines,
+    key_argument,
 )
-from acap_jax.core.randomness import DrawsFor, slot_key
-from acap_jax.experiment.counters import is_correct
+from acap_jax.core.randomness import DrawsFor, slot_key, with_keys, without_keys
+from acap_jax.experiment.source import Source
 
 
 class Params(NamedTuple):
@@ -29,14 +35,26 @@ class Params(NamedTuple):
     missing: Any  # [] the chance that a label never comes
 
 
-class Waiting(NamedTuple):
-    """The state where more than the policy's must be kept of the labels."""
+class Carried(NamedTuple):
+    """What a replica takes from one slot to the next. Its keys are held as their words."""
 
     policy: PyTree
+    env: PyTree
     queue: PyTree
     """The receipts, feedback and labels of the last `delay` + 1 slots, in a ring."""
     latest: Array | None
     """[M] The latest label to have come to each learner, if a context shows it."""
+
+
+class Played(NamedTuple):
+    """A slot up to the label, which is not yet learnt from. Arrays have a row for each learner."""
+
+    items: Item
+    observation: Observation
+    choice: Choice
+    receipt: Any
+    feedback: Feedback
+    measured: dict[str, Array]
 
 
 class Structure(NamedTuple):
@@ -48,108 +66,140 @@ class Structure(NamedTuple):
     loses_labels: bool
 
     @property
-    def _waits(self) -> bool:
-        return bool(self.env.delay or self.env.label_context())
+    def source(self) -> Source:
+        return Source(self.env, self.problem.learners)
 
-    def init(self, params: Params) -> PyTree:
-        state = self.policy.init(params.policy, self.problem)
-        if not self._waits:
+    def first_states(self, params: Params, seed: Array) -> Carried:
+        """All but the ring."""
+        key, shown = slot_key(seed, DrawsFor.POLICY, 0), self.env.label_context()
+        policy = self.policy.init(
+            params.policy, self.problem, **key_argument(self.policy.init, key)
+        )
+        latest = jnp.full(self.problem.learners, shown.first, np.int32) if shown else None
+        return without_keys(Carried(policy, self.source.init(params.env, seed), None, latest))
+
+    def init(self, params: Params, seed: Array) -> Carried:
+        state = self.first_states(params, seed)
+        if not self.env.delay:
             return state
-        queue = latest = None
-        if shown := self.env.label_context():
-            latest = jnp.full(self.problem.learners, shown.first, np.int32)
-        if self.env.delay:
-            news = jax.eval_shape(self.decide, params, np.int32(0), state, np.int32(1))[-2:]
-            queue = jax.tree.map(
-                lambda x: jnp.zeros((self.env.delay + 1, *x.shape), x.dtype), (*news, latest)
-            )
-        return Waiting(state, queue, latest)
 
-    def policy_state(self, state: PyTree) -> PyTree:
-        return state.policy if self._waits else state
+        def news(state: Carried) -> PyTree:
+            played = self.decide(params, seed, state, jnp.int32(1))
+            return without_keys((played.receipt, played.feedback, state.latest))
 
-    def _for_each_learner(self, draw: Any, seed: Array, use: DrawsFor, t: Array) -> Any:
-        learners = self.problem.learners
-        sources = jnp.arange(learners if self.env.feed == "independent" else 1, dtype=np.int32)
-        drawn = each_learner(lambda source: draw(slot_key(seed, use, t, source), source), sources)
-        return jax.tree.map(lambda x: jnp.broadcast_to(x, (learners, *x.shape[1:])), drawn)
+        def ring(leaf: Any) -> Array:
+            return jnp.zeros((self.env.delay + 1, *jnp.shape(leaf)), jnp.result_type(leaf))
 
-    def items(self, params: Params, seed: Array, t: Array) -> tuple[Item, Array]:
-        """An item for each learner, and who really has one."""
+        return state._replace(queue=jax.tree.map(ring, shapes_of(news, state)))
 
-        def draw(key: Array, learner: Array) -> Item:
-            own = self.env.params_for(params.env, learner, self.problem.learners)
-            return self.env.draw(own, t, key)
-
-        items = self._for_each_learner(draw, seed, DrawsFor.ENVIRONMENT, t)
-        if items.one_context_accuracy is None:
-            items = items._replace(one_context_accuracy=items.accuracy)
-        learners = self.problem.learners
-        if self.env.feed == "round_robin":
-            return items, jnp.arange(learners, dtype=np.int32) == lax.rem(t - 1, np.int32(learners))
-        return items, jnp.ones(learners, bool)
-
-    def observe(self, params: Params, items: Item, present: Array, t: Array) -> Observation:
-        shown = (
+    def select(
+        self, params: Params, seed: Array, state: Carried, t: Array
+    ) -> tuple[Item, Observation, Any]:
+        """The items, what the policy saw of them, and what it returned."""
+        items = self.source.items(params.env, seed, with_keys(state.env), t)
+        if state.latest is not None and (shown := self.env.label_context()):
+            items = items._replace(context=shown.put(items.context, state.latest))
+        needed = (
             getattr(items, f) if f in self.policy.needs else None
             for f in ("predictions", "features")
         )
-        return Observation(t, present, items.context, params.cost, *shown)
+        seen = Observation(t, self.source.present(t), items.context, params.cost, *needed)
+        key = slot_key(seed, DrawsFor.POLICY, t)
+        return items, seen, self.policy.select(params.policy, with_keys(state.policy), seen, key)
 
-    def decide(
-        self, params: Params, seed: Array, state: PyTree, t: Array, latest: Array | None = None
-    ) -> tuple[Item, Observation, Choice, Any, Feedback]:
-        """The slot up to the label, which is not yet learnt from."""
-        items, present = self.items(params, seed, t)
-        if latest is not None and (shown := self.env.label_context()):
-            items = items._replace(context=shown.put(items.context, latest))
-        observation = self.observe(params, items, present, t)
-        choice, receipt = self.policy.select(
-            params.policy, state, observation, slot_key(seed, DrawsFor.POLICY, t)
-        )
-        sees_all = "predictions" in self.policy.needs
+    def decide(self, params: Params, seed: Array, state: Carried, t: Array) -> Played:
+        items, observation, (choice, receipt) = self.select(params, seed, state, t)
+        present, sees_all = observation.present, "predictions" in self.policy.needs
         if choice.calls is None and (sees_all or choice.classifier is None):
             choice = choice._replace(
                 calls=jnp.full(present.shape, self.problem.classifiers * sees_all, np.int32)
             )
         labelled = present
         if self.loses_labels:
-            labelled &= (
-                self._for_each_learner(lambda k, _: jax.random.uniform(k), seed, DrawsFor.LABELS, t)
-                >= params.missing
-            )
-        feedback = Feedback(
-            present,
-            labelled,
-            is_correct(items, choice),
-            items.label if "label" in self.policy.needs else None,
-        )
-        return items, observation, choice, receipt, _only_where_labelled(feedback)
+            labelled &= self.source.label_luck(seed, t) >= params.missing
+        outcome = each_learner(outcome_of, items, choice)
+        correct, reward = (None, outcome) if items.correct is None else (outcome, None)
+        label = items.label if "label" in self.policy.needs else None
+        feedback = _only_where_labelled(Feedback(present, labelled, correct, label, reward))
+        measured = self._measure(params, state, t, items, choice, outcome)
+        return Played(items, observation, choice, receipt, feedback, measured)
 
-    def play(
-        self, params: Params, seed: Array, state: PyTree, t: Array
-    ) -> tuple[PyTree, Item, Observation, Choice]:
+    def _measure(self, params: Params, state: Carried, t: Array, *rows: Any) -> dict[str, Array]:
+        if not (defines(self.policy, "measure") or defines(self.env, "measure")):
+            return {}
+
+        def measure(learner: Array, env_state: Any, item: Item, choice: Choice, paid: Array) -> Any:
+            own = self.policy.state_of(with_keys(state.policy), learner)
+            slot = Slot(t, learner, item, choice, paid.astype(np.float32), own, env_state)
+            return _joined(
+                (self.env, self.source.params_of(params.env, learner)),
+                (self.policy, params.policy),
+                slot=slot,
+            )
+
+        learners = jnp.arange(self.problem.learners, dtype=np.int32)
+        env_states = with_keys(self.source.for_all(state.env))
+        return dict(each_learner(measure, learners, env_states, *rows))
+
+    def learn(self, params: Params, state: PyTree, receipt: Any, feedback: Feedback) -> PyTree:
+        """The policy's next state."""
+        state, receipt = with_keys((state, receipt))
+        return without_keys(
+            self.policy.update(params.policy, state, receipt, feedback.with_reward())
+        )
+
+    def play(self, params: Params, seed: Array, state: Carried, t: Array) -> tuple[Carried, Played]:
         """The whole slot: the next state, and what happened."""
-        learnt, queue, latest = state if self._waits else (state, None, None)
-        items, observation, choice, receipt, feedback = self.decide(params, seed, learnt, t, latest)
+        learnt, env_state, queue, latest = state
+        played = self.decide(params, seed, state, t)
+        items, _, choice, receipt, feedback, _ = played
         label = None if latest is None else items.label
         if self.env.delay:
             nobody = jnp.zeros_like(feedback.arrived)
             arrival = _only_where_labelled(feedback._replace(labelled=nobody))
-            learnt = self.policy.update(params.policy, learnt, receipt, arrival)
+            learnt = self.learn(params, learnt, receipt, arrival)
             # The ring is written before it is read, or XLA would copy it in every slot.
             newest, oldest = (lax.rem(slot, np.int32(self.env.delay + 1)) for slot in (t, t + 1))
-            news = receipt, feedback._replace(arrived=nobody), label
+            news = without_keys((receipt, feedback._replace(arrived=nobody), label))
             queue = jax.tree.map(lambda ring, new: ring.at[newest].set(new), queue, news)
             receipt, feedback, label = jax.tree.map(lambda ring: ring[oldest], queue)
-        learnt = self.policy.update(params.policy, learnt, receipt, feedback)
+        learnt = self.learn(params, learnt, receipt, feedback)
         if latest is not None and label is not None:
             latest = jnp.where(feedback.labelled, label, latest)
-        state = Waiting(learnt, queue, latest) if self._waits else learnt
-        return state, items, observation, choice
+        env_state = self.source.update(params.env, seed, with_keys(env_state), t, items, choice)
+        return Carried(learnt, without_keys(env_state), queue, latest), played
+
+
+def _joined(*parts: tuple[Policy | Environment, PyTree], slot: Slot) -> dict[str, Array]:
+    measured: dict[str, Array] = {}
+    for part, params in parts:
+        own = part.measure(params, slot) if defines(part, "measure") else {}
+        if not isinstance(own, dict):
+            raise InputError(f"{part.name}.measure must return a dict of names and numbers")
+        for name, value in own.items():
+            if not (isinstance(name, str) and name.isidentifier()) or name in measured:
+                raise InputError(
+                    f"{part.name}.measure has the key {name!r}: give it a name of its own, made of "
+                    "letters, digits and _"
+                )
+            if value is None or jnp.shape(value):
+                raise InputError(
+                    f"{part.name}.measure must give one number for {name!r}: sum it, or give each "
+                    "entry its own name"
+                )
+            measured[name] = jnp.asarray(value, np.float32)
+    return measured
+
+
+def outcome_of(item: Item, choice: Choice) -> Array:
+    """For one learner: whether it was right, or its real-valued reward."""
+    if choice.classifier is None:
+        return jnp.equal(choice.label, item.label)  # type: ignore[arg-type]
+    return entry(item.reward if item.correct is None else item.correct, choice.classifier)
 
 
 def _only_where_labelled(feedback: Feedback) -> Feedback:
     """So that a policy that forgets the mask cannot learn from a label that has not come."""
-    label = None if feedback.label is None else jnp.where(feedback.labelled, feedback.label, 0)
-    return feedback._replace(correct=feedback.correct & feedback.labelled, label=label)
+    arrived, labelled, *news = feedback
+    hidden = jax.tree.map(lambda x: jnp.where(labelled, x, jnp.zeros_like(x)), news)
+    return Feedback(arrived, labelled, *hidden)

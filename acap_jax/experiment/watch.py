@@ -8,9 +8,11 @@ import numpy as np
 from jax import Array, lax
 
 from acap_jax.core.protocol import Choice, Item, Phase, Problem, PyTree
+from acap_jax.core.randomness import with_keys
 from acap_jax.core.settings import Settings
-from acap_jax.experiment.counters import IN_STEPS, STEPS_IN_ONE, Counters, count, longest_span
-from acap_jax.experiment.slot import Params, Structure
+from acap_jax.experiment import amounts
+from acap_jax.experiment.counters import Counters, count, longest_span
+from acap_jax.experiment.slot import Carried, Params, Played, Structure
 
 WORST, HAS_NAN = "worst_values", "nan_in_state"
 """Keys that are added to the summary."""
@@ -20,19 +22,30 @@ def is_built_in(part: Settings) -> bool:
     return type(part).__module__.startswith("acap_jax.")
 
 
-def _limits(problem: Problem) -> dict[str, Any]:
-    """Each field lies between 0 and this."""
+class Limit(NamedTuple):
+    highest: Any
+    is_signed: bool = False
+    """If not, the lowest is 0."""
+    remedy: str = ""
+
+
+def _limits(problem: Problem) -> dict[str, Limit]:
+    unit, real = Limit(np.float32(1)), Limit(amounts.LARGEST, True, "; use larger units")
+    remedy = "; scale it, or give the Problem unbounded_contexts=True"
+    anything = Limit(np.finfo(np.float32).max, is_signed=True)
     return {
-        **dict.fromkeys(("context", "accuracy", "one_context_accuracy"), np.float32(1)),
-        "classifier": np.int32(problem.classifiers - 1),
-        "phase": np.int32(max(Phase)),
-        "main_context": np.int32(problem.context_types - 1),
-        "calls": np.int32(STEPS_IN_ONE),
+        "Item.context": anything if problem.unbounded_contexts else unit._replace(remedy=remedy),
+        **dict.fromkeys(("Item.accuracy", "Item.one_context_accuracy"), unit),
+        **dict.fromkeys(("Item.reward", "Item.mean_reward", "a value of measure"), real),
+        "Choice.classifier": Limit(np.int32(problem.classifiers - 1)),
+        "Choice.phase": Limit(np.int32(max(Phase))),
+        "Choice.main_context": Limit(np.int32(problem.context_types - 1)),
+        "Choice.calls": Limit(np.int32(amounts.STEPS_IN_ONE)),
     }
 
 
 class State(NamedTuple):
-    replica: PyTree
+    replica: Carried
     worst: Array | None
     """For each field, the bits of a value that was out of range, or 0."""
 
@@ -46,45 +59,54 @@ class Watched(NamedTuple):
     def longest_span(self) -> int:
         return longest_span(self.structure.problem.learners)
 
-    def rounding(self, counter: str) -> int:
-        return self.structure.problem.learners if counter in IN_STEPS else 0
+    def differences(self, found: Any, wanted: Any, slots: int) -> dict[str, np.ndarray]:
+        return amounts.differences(found, wanted, slots * self.structure.problem.learners)
 
-    def init(self, params: Params) -> State:
+    def init(self, params: Params, seed: Array) -> State:
         is_trusted = is_built_in(self.structure.policy) and is_built_in(self.structure.env)
         fields = len(_limits(self.structure.problem))
         return State(
-            self.structure.init(params), None if is_trusted else jnp.zeros(fields, np.uint32)
+            self.structure.init(params, seed), None if is_trusted else jnp.zeros(fields, np.uint32)
         )
 
     def policy_state(self, state: State) -> PyTree:
-        return self.structure.policy_state(state.replica)
+        return state.replica.policy
+
+    def play(self, params: Params, seed: Array, state: State, t: Array) -> tuple[State, Played]:
+        replica, played = self.structure.play(params, seed, state.replica, t)
+        if state.worst is None:
+            return State(replica, None), played
+        return State(replica, jnp.maximum(state.worst, self._highest_bits(played))), played
 
     def slot(self, params: Params, seed: Array, state: State, t: Array) -> tuple[State, Counters]:
-        replica, items, observation, choice = self.structure.play(params, seed, state.replica, t)
-        worst = state.worst
-        if worst is not None:
-            worst = jnp.maximum(worst, self._highest_bits(items, choice, observation.present))
-        return State(replica, worst), count(self.structure.problem, items, observation, choice)
+        state, played = self.play(params, seed, state, t)
+        return state, count(self.structure.problem, played)
 
-    def _highest_bits(self, items: Item, choice: Choice, present: Array) -> Array:
-        given = {} if is_built_in(self.structure.env) else items._asdict()
-        given |= {} if is_built_in(self.structure.policy) else choice._asdict()
+    def _highest_bits(self, played: Played) -> Array:
+        policy, env, problem, _ = self.structure
+        choice, present = played.choice, played.observation.present
+        parts: list[Item | Choice] = [played.items] * (not is_built_in(env))
+        parts += [choice] * (not is_built_in(policy))
+        given = {f"{type(p).__name__}.{name}": x for p in parts for name, x in p._asdict().items()}
+        if played.measured:
+            given["a value of measure"] = jnp.stack([*played.measured.values()], axis=1)
 
-        def highest(name: str, limit: Any) -> Any:
-            if (values := given.get(name)) is None:
+        def highest(name: str, limit: Limit) -> Any:
+            if (values := given.get(name)) is None or not values.size:
                 return np.uint32(0)
+            values = jnp.abs(values) if limit.is_signed else values
             counted = present.reshape(-1, *[1] * (values.ndim - 1)) & (values != 0)  # nor is -0.0
-            if name == "main_context" and choice.phase is not None:
+            if name == "Choice.main_context" and choice.phase is not None:
                 counted &= choice.phase == Phase.EXPLOIT
             # As bits, NaN and negative numbers are above every limit.
             bits = jnp.where(counted, lax.bitcast_convert_type(values, np.uint32), 0).max()
             # A value in range leaves no trace, or its last bit would set the engines' states apart.
-            return jnp.where(bits > limit.view(np.uint32), bits, 0)
+            return jnp.where(bits > limit.highest.view(np.uint32), bits, 0)
 
-        return jnp.stack([highest(*field) for field in _limits(self.structure.problem).items()])
+        return jnp.stack([highest(*field) for field in _limits(problem).items()])
 
     def summary(self, params: Params, state: State) -> dict[str, Array]:
-        learnt = self.policy_state(state)
+        learnt = with_keys(self.policy_state(state))
         summary = dict(self.structure.policy.summary(params.policy, learnt))
         if (outgrown := self.structure.policy.is_outgrown(params.policy, learnt)) is not None:
             summary["outgrown"] = outgrown
@@ -97,9 +119,10 @@ class Watched(NamedTuple):
         """From the summary's `WORST`, [field, seed]."""
         for (name, limit), bits in zip(_limits(self.structure.problem).items(), worst, strict=True):
             if (wrong := np.flatnonzero(bits)).size:
-                owner = "Item" if name in Item._fields else "Choice"
-                return (
-                    f"{owner}.{name} was {bits[wrong[0]].view(limit.dtype)!s} with seed "
-                    f"{seeds[wrong[0]]}, and must lie in [0, {limit:.0f}]"
-                )
+                value, top = bits[wrong[0]].view(limit.highest.dtype), f"{limit.highest:.7g}"
+                found = f"{name} was {value!s} with seed {seeds[wrong[0]]}, and must"
+                if not np.isfinite(value):
+                    return f"{found} be finite"
+                lowest = f"-{top}" if limit.is_signed else 0
+                return f"{found} lie in [{lowest}, {top}]{limit.remedy}"
         return None

@@ -11,7 +11,15 @@ import numpy as np
 from jax import Array
 
 from acap_jax.core.learners import each_learner
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
+from acap_jax.core.protocol import (
+    Choice,
+    Feedback,
+    Observation,
+    Policy,
+    Problem,
+    PyTree,
+    key_argument,
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,7 +42,7 @@ class Learner(Policy):
 
     @abstractmethod
     def start(self, params: PyTree, problem: Problem) -> PyTree:
-        """A learner's state before the first slot."""
+        """A learner's state before the first slot. Add an argument `key` to draw it at random."""
 
     @abstractmethod
     def choose(
@@ -46,11 +54,17 @@ class Learner(Policy):
     def learn(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> PyTree:
         """Its next state. The receipt may come from an earlier slot."""
 
-    def init(self, params: PyTree, problem: Problem) -> PyTree:
+    def init(self, params: PyTree, problem: Problem, key: Any = None) -> PyTree:
+        def start(learner: Array) -> PyTree:
+            own = key_argument(self.start, jax.random.fold_in(key, learner))
+            return self.start(params, problem, **own)
+
         def copies(leaf: Any) -> Array:
             return jnp.broadcast_to(leaf, (problem.learners, *np.shape(leaf)))
 
-        return jax.tree.map(copies, self.start(params, problem))
+        if key_argument(self.start, key):
+            return each_learner(start, jnp.arange(problem.learners, dtype=np.int32))
+        return jax.tree.map(copies, self.start(params, problem))  # a loop would hold them twice
 
     def select(
         self, params: PyTree, state: Any, observation: Observation, key: Array
@@ -67,3 +81,6 @@ class Learner(Policy):
 
     def update(self, params: PyTree, state: Any, receipt: Any, feedback: Feedback) -> PyTree:
         return each_learner(functools.partial(self.learn, params), state, receipt, feedback)
+
+    def state_of(self, state: Any, learner: Array) -> PyTree:
+        return jax.tree.map(lambda rows: rows[learner], state)

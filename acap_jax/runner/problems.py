@@ -7,15 +7,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from acap_jax.core.digests import digest
 from acap_jax.core.precision import on_cpu
+from acap_jax.core.protocol import Choice, defines
 from acap_jax.core.randomness import DrawsFor, slot_key
 from acap_jax.engines.fingerprint import of_routines
 from acap_jax.engines.fused.steps import flatten
 from acap_jax.experiment.plan import Point
+from acap_jax.experiment.source import Source
 from acap_jax.runner.fingerprints import LARGE, Fingerprints
 
 MEANS, ITEMS_IN_A_MEAN = 16, 16
@@ -34,15 +37,22 @@ class ProblemMarks(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TracedDraw:
-    """An environment's `draw` as it was when the run began."""
+    """An environment's `draw` as it was when the run began, before and after any `update`."""
 
     fingerprint: str
     jaxpr: Any = dataclasses.field(compare=False)
 
     @classmethod
     def of(cls, point: Point) -> "TracedDraw":
+        source = Source(point.structure.env, learners=1)
+
         def draw(params: Any, t: Any, seed: Any) -> Any:
-            return point.structure.env.draw(params, t, slot_key(seed, DrawsFor.ENVIRONMENT, t))
+            if not defines(source.env, "init"):
+                return source.env.draw(params, t, slot_key(seed, DrawsFor.ENVIRONMENT, t))
+            state = source.init(params, seed)
+            items, first = source.items(params, seed, state, t), jnp.zeros(1, np.int32)
+            after = source.update(params, seed, state, t, items, Choice(*[first] * 5))
+            return items, source.items(params, seed, after, t)
 
         jaxpr = jax.make_jaxpr(draw)(point.params.env, np.int32(1), np.int32(0))
         return cls(of_routines([flatten(jaxpr)]), jaxpr)

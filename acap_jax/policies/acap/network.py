@@ -6,7 +6,7 @@ such as itself among its peers, hold an arm that is fully explored and costs too
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +43,8 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Network(Policy):
+    needs_unit_contexts: ClassVar[bool] = True
+
     z: float = parameter(0.125, INSIDE_ZERO_TO_ONE)
     scale: float = parameter(0.3, NOT_NEGATIVE)
     learn_from: str = structural("all", one_of("all", "explorations"))

@@ -28,6 +28,7 @@ class Additive(Policy):
     """
 
     name: ClassVar[str] = "additive"
+    needs_unit_contexts: ClassVar[bool] = True
 
     levels: int = structural(5, whole(1, 12))
     spread: float = parameter(0.5, NOT_NEGATIVE)

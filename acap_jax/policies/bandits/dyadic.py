@@ -26,6 +26,7 @@ class Dyadic(Learner):
     share of the run unless set. Each learner runs its own copy over all the classifiers.
     """
 
+    needs_unit_contexts: ClassVar[bool] = True
     how_to_shrink: ClassVar[str] = "choose fewer policy.types, or lower the horizon"
 
     alpha: float = parameter(1.0, POSITIVE)

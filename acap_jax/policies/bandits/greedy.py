@@ -35,6 +35,7 @@ class EpsilonGreedy(Learner):
     """
 
     name: ClassVar[str] = "epsilon_greedy"
+    needs_unit_contexts: ClassVar[bool] = True
     how_to_shrink: ClassVar[str] = "lower policy.bins, or choose fewer policy.types"
 
     epsilon: float = parameter(0.05, ZERO_TO_ONE)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.core.arms import best_of, entry, one_hot
-from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
-from acap_jax.core.settings import NOT_NEGATIVE, number, parameter
+from acap_jax.core.arms import entry, first_best, one_hot
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree, Traffic
+from acap_jax.core.settings import NOT_NEGATIVE, derived, number, parameter
 
 
 class State(NamedTuple):
@@ -23,12 +23,21 @@ class State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LinUCB(Policy):
-    """The first highest x'theta - cost + bonus sqrt(x' A^-1 x), where x is the context and a 1."""
+    """The first highest x'theta - cost + bonus sqrt(x' A^-1 x), where x is the context and a 1.
+
+    Args:
+        bonus: the exploration constant, in the rewards' units.
+        ridge: the penalty of each arm's regression, with which A begins.
+    """
 
     name: ClassVar[str] = "linucb"
 
     bonus: float = parameter(1.0, NOT_NEGATIVE)
     ridge: float = parameter(1.0, number("a number, 0.001 or more", lambda ridge: ridge >= 1e-3))
+    real_rewards: bool = derived(False)
+
+    def fitted(self, problem: Problem, traffic: Traffic) -> Policy:
+        return dataclasses.replace(self, real_rewards=problem.real_rewards)
 
     def init(self, params: PyTree, problem: Problem) -> State:
         n = problem.context_types + 1
@@ -44,14 +53,14 @@ class LinUCB(Policy):
         projected = _weighted_sum(x[:, None, None], state.solved.mT)
         variance = jnp.maximum(_weighted_sum(x[:, None], projected[..., :-1]), 0)
         index = projected[..., -1] - observation.cost + _times(params["bonus"], jnp.sqrt(variance))
-        classifier = jnp.argmax(best_of(index), axis=1).astype(np.int32)
+        classifier = first_best(index, self.real_rewards)
         return Choice(classifier), (x, classifier)
 
     def update(self, params: PyTree, state: State, receipt: Any, feedback: Feedback) -> State:
         """It solves afresh each time: rank-one updates of the inverse drift in float32."""
         x, place = receipt[0], (np.arange(len(receipt[0])), receipt[1])
         old = State(*(table[place] for table in state))
-        right_side = jnp.column_stack([x, feedback.correct.astype(np.float32)])
+        right_side = jnp.column_stack([x, feedback.reward])
         addition = _times(x[:, :, None], right_side[:, None]) + old.lost
         sums = old.sums + addition
         new = State(sums, addition - (sums - old.sums), _solve(sums))

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.core.protocol import Choice, Observation, PyTree
+from acap_jax.core import tally
+from acap_jax.core.protocol import Choice, Observation, Problem, PyTree
 from acap_jax.policies.bandits.ucb import Contextless
 
 
@@ -17,6 +18,9 @@ class Thompson(Contextless):
     """The classifier with the highest draw from Beta(1 + right, 1 + wrong), less its cost."""
 
     name: ClassVar[str] = "thompson"
+
+    def init(self, params: PyTree, problem: Problem) -> Array:
+        return tally.empty(problem.learners, problem.classifiers)
 
     def select(
         self, params: PyTree, state: Array, observation: Observation, key: Array
