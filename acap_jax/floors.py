@@ -37,7 +37,7 @@ FIRST_WEIGHT = 1e-3
 
 
 class Floor(NamedTuple):
-    """Per slot, against each of the two benchmarks."""
+    """The regret per slot that never goes, against each of the two benchmarks."""
 
     regret: float
     regret_full: float
@@ -49,7 +49,7 @@ class Limit(NamedTuple):
     groups: tuple[tuple[int, ...], ...]
     """The sets of context types that it keeps means for."""
     slices: int | None = None
-    """On each axis. None if its cells shrink without end."""
+    """The number of slices on each axis, or None if its cells shrink without end."""
     combine: str = "max"
     is_biased: bool = False
     """Whether it learns from choices that another group's means made."""
@@ -57,7 +57,7 @@ class Limit(NamedTuple):
 
 
 def limit_of(policy: Any, problem: Problem) -> Limit | None:
-    """None for a policy whose rule is not known here, as when a subclass has changed it."""
+    """The policy's rule in the long run. None if it is unknown, as in a user's subclass."""
     if not all(own.__module__.startswith("acap_jax.") for own in (policy.select, policy.update)):
         return None
     if isinstance(policy, Adaptive | CLUP):
@@ -83,7 +83,25 @@ def limit_of(policy: Any, problem: Problem) -> Limit | None:
 def predict_floor(
     policy: Policy, env: Environment, *, costs: Costs | None = None, **settings: Any
 ) -> Floor:
-    """For ACAP and its relatives, and for the controls. `settings` are `learners` and `horizon`.
+    """Predict the regret per slot that a policy keeps for ever, without simulating a run.
+
+    The prediction applies the policy's rule to true accuracies over a sample of items. It ignores
+    noise and exploration that fades, so for ACAP it is a heuristic.
+
+    Args:
+        policy: `ACAP`, `ACAPW`, `DCZA`, `CLUP` or a preset or variant of one; or `BinnedUCB`,
+            `EpsilonGreedy`, `UCB1` or `Uniform`. A subclass with its own `select` or `update` has
+            no prediction.
+        env: an environment that lists "accuracy" in its `offers`.
+        costs: what the learners pay for their arms. None means nothing.
+        **settings: `learners` and `horizon`, as in `run`.
+
+    Returns:
+        A named tuple of two floors: `regret`, against the paper's benchmark, and `regret_full`,
+        against the best classifier given the whole context.
+
+    Raises:
+        InputError: if there is no prediction for this policy or environment.
 
     >>> from acap_jax import ACAP, Decoy
     >>> round(predict_floor(ACAP(), Decoy()).regret, 2)
@@ -103,7 +121,7 @@ def predict_floor(
 def with_predictions(
     results: xr.Dataset, simulation: Simulation, wanted: Iterable[int]
 ) -> xr.Dataset:
-    """Adds what a study needs to know of these points' problems, and no simulation shows."""
+    """Add predicted floors and true accuracies, which a study needs, to the `wanted` points."""
     points = {task.fingerprint: task.point for task in simulation.tasks}
     asked = {n: points[results["fingerprint"].values[n]] for n in wanted}
     if not (own := {n: point for n, point in asked.items() if _is_plain(point)}):
@@ -154,7 +172,7 @@ def _drawing(env: Environment, learners: int) -> Callable[..., Item]:
 
 @single_precision()
 def _samples(point: Point) -> list[Sample]:
-    """One for each learner and moment, without repeats."""
+    """A sample of items for each learner and each frozen moment. Equal samples are kept once."""
     draw, samples = _drawing(point.structure.env, point.run.learners), list[Sample]()
     slots = np.ceil((np.arange(MOMENTS) + 0.5) / MOMENTS * point.run.horizon).astype(np.int32)
     for learner, cost in enumerate(point.params.cost):
@@ -183,8 +201,9 @@ def _floor(limit: Limit, sample: Sample) -> Floor:
     if limit.slices is not None:
         earned = (1 - limit.epsilon) * _earned(limit, sample) + limit.epsilon * rewards.mean()
         return Floor(benchmark - earned, best - earned)
-    # Cells that shrink without end lose nothing to their width, and a sample's cells do. So these
-    # give only what the policy loses beside unbiased means, whose own limit is found apart.
+    # Cells that shrink without end lose nothing to their width, but a sample's cells do. So the
+    # sample measures only what the policy loses against unbiased means in the same cells. What
+    # unbiased means earn in the limit, `ideal`, is found separately.
     types, unbiased = sample.context.shape[1], limit._replace(combine="max", is_biased=False)
     if len(limit.groups[0]) == types:
         return Floor(benchmark - best, 0.0)
@@ -234,7 +253,11 @@ def _earned(limit: Limit, sample: Sample, coarser: int = 1) -> float:
 
 
 def _cells(limit: Limit, context: np.ndarray, coarser: int) -> np.ndarray:
-    """Endless splitting is stood in for by as fine a grid on the items' range as they can fill."""
+    """[group, item] The cell of each item.
+
+    Where cells split without end, a grid stands in for them: the finest one on the items' range
+    that the items can fill.
+    """
     if (slices := limit.slices) is None:
         fillable = math.log2(len(context) / ITEMS_IN_A_CELL) / len(limit.groups[0])
         slices, low = min(SLICES, 2 ** max(1, int(fillable))) // coarser, context.min(axis=0)

@@ -12,7 +12,7 @@ HAIR = 1e-13
 
 
 def split_exponent(alpha: float, dimensions: float = 1) -> float:
-    """p = (3 alpha + sqrt(9 alpha^2 + 8 alpha dimensions)) / 2.
+    """The theorems' p = (3 alpha + sqrt(9 alpha^2 + 8 alpha dimensions)) / 2.
 
     >>> split_exponent(1, dimensions=2)
     4.0
@@ -21,19 +21,20 @@ def split_exponent(alpha: float, dimensions: float = 1) -> float:
 
 
 def control_exponent(alpha: float, dimensions: float = 1) -> float:
-    """z = 2 alpha / p."""
+    """The theorems' z = 2 alpha / p."""
     return 2 * alpha / split_exponent(alpha, dimensions)
 
 
 def regret_exponent(alpha: float, dimensions: float = 1) -> float:
-    """Of T in Theorem 1, and with D dimensions in DCZA's bound."""
+    """The exponent of T in Theorem 1's bound, or with D dimensions in DCZA's."""
     return 1 - alpha / (dimensions + split_exponent(alpha, dimensions))
 
 
 def regret_exponent_at(alpha: float, p: float, z: float, dimensions: float = 1) -> float:
-    """What the proof of Theorem 1 gives for any p and z: the larger of Lemma 2's and Lemma 6's.
+    """The exponent of T that the proof of Theorem 1 gives for any p and z.
 
-    Lemma 3 needs z >= 2 alpha / p, so a smaller z makes do with a smaller alpha.
+    It is the larger of Lemma 2's and Lemma 6's. Lemma 3 needs z >= 2 alpha / p, so with a smaller z
+    the proof holds only for the smaller alpha that meets this.
 
     >>> round(regret_exponent_at(1, p=4, z=1 / 8), 3)
     0.95
@@ -43,17 +44,17 @@ def regret_exponent_at(alpha: float, p: float, z: float, dimensions: float = 1) 
 
 
 def minimax_exponent(alpha: float, dimensions: float) -> float:
-    """Of T in the bounds of ABSE and of zooming, which no policy can beat on every problem."""
+    """The exponent of T in ABSE's and zooming's bounds. No policy beats it on every problem."""
     return (alpha + dimensions) / (2 * alpha + dimensions)
 
 
 def drift_exponent(alpha: float, dimensions: float = 1) -> float:
-    """Of tau in Theorem 2's average regret."""
+    """The exponent of tau in Theorem 2's bound on the average regret."""
     return regret_exponent(alpha, dimensions + 1) - 1
 
 
 def half_window(alpha: float, tau: float) -> int:
-    """Theorem 2's floor(tau^((3 alpha + 1) / (3 alpha + 2)))."""
+    """Theorem 2's half window, floor(tau^((3 alpha + 1) / (3 alpha + 2)))."""
     return math.floor(tau ** half_window_exponent(alpha) * (1 + HAIR))
 
 
@@ -79,7 +80,11 @@ def clup_regret_exponent(alpha: float, dimensions: int) -> float:
 
 
 def clup_regret_exponent_at(alpha: float, assumed: float, z: float, dimensions: float) -> float:
-    """The largest of what exploring, a cube's width and the noise in its means cost."""
+    """CLUP's exponent of T where it assumes another alpha than the true one, or takes another z.
+
+    It is the largest of three: those of exploring, of a cube's width, and of the noise in its
+    means.
+    """
     slices = 1 / (3 * assumed + dimensions)
     return min(1.0, max(z + dimensions * slices, 1 - alpha * slices, 1 - z / 2))
 
@@ -117,7 +122,7 @@ def explicit_bound(
 
 
 def level_bound(horizon: float, p: float) -> float:
-    """Lemma 1, which needs A >= 1."""
+    """Lemma 1's bound on the level of an active cube, which needs A >= 1."""
     return math.log2(horizon) / p + 1
 
 
@@ -127,10 +132,13 @@ def exploration_bound(horizon: float, z: float, scale: float, arms: int) -> floa
 
 
 def cube_exponent(p: float, dimensions: float = 1) -> float:
-    """Of T in the number of cubes that one partition ever activates."""
+    """The exponent of T in the number of cubes that one partition ever activates."""
     return dimensions / (dimensions + p)
 
 
 def cube_bound(horizon: float, p: float, dimensions: float = 1) -> float:
-    """The proof of Theorem 1 has the constant 4. With D dimensions, its argument gives 2^(D+1)."""
+    """A bound on the cubes that one partition ever activates.
+
+    The proof of Theorem 1 has the constant 4. With D dimensions, its argument gives 2^(D+1).
+    """
     return float(2 ** (dimensions + 1) * horizon ** cube_exponent(p, dimensions))

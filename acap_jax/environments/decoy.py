@@ -15,10 +15,13 @@ LOW, HIGH = np.array([0.9, 0.7], np.float32), np.array([0.1, 0.7], np.float32)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Decoy(Environment):
-    """x1 is uniform on [0, 0.4] and [0.6, 1], and x2 is noise.
+    """The smallest problem on which ACAP's regret is linear: two classifiers and two context types.
 
-    One classifier is right 90% of the time on the low part and 10% on the high part. The other is
-    right 70% of the time everywhere.
+    The first context is uniform on [0, 0.4] and [0.6, 1], and the second is noise. One classifier
+    is right 90% of the time on the low part and 10% on the high part. The other is right 70% of the
+    time everywhere.
+
+    It takes only `feed`, `delay` and `missing`, as every `Environment` does.
     """
 
     name: ClassVar[str] = "decoy"

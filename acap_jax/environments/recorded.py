@@ -41,6 +41,8 @@ log = logging.getLogger("acap_jax")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recorded(Environment):
+    """The base of every stream of fixed rows. `File` lists the settings."""
+
     offers: ClassVar[frozenset[str]] = frozenset({"predictions", "features", "label", "pool"})
 
     feed: str = structural("shared", one_of("shared", "round_robin"))
@@ -48,7 +50,7 @@ class Recorded(Environment):
     content: str = derived("")
     """The digest of its file. What was read is cached under this, and never under a date."""
     live_label: LabelContext | None = derived(None)
-    """Set where the latest label to have come is not always that of the row above."""
+    """The previous-label context, if the latest label to have come may not be the row above's."""
 
     def read_content(self) -> str:
         return ""
@@ -66,7 +68,7 @@ class Recorded(Environment):
 
     @classmethod
     def prepare(cls, environments: Sequence["Recorded"]) -> None:
-        """Says what was read, once for each stream."""
+        """Log what was read, once for each stream."""
         for recording, env in {env.recording(): env for env in dict.fromkeys(environments)}.items():
             log.info("\n  ".join([env.title, *recording.account.facts]))
             for notice in recording.account.notices:
@@ -74,10 +76,10 @@ class Recorded(Environment):
 
     @abstractmethod
     def recording(self) -> "Recording":
-        """Imports its readers itself, since pandas is slow to import."""
+        """Read the rows. Subclasses import their readers here, since pandas is slow to import."""
 
     def describe(self) -> str:
-        """What was read, as a run says before it simulates."""
+        """Return the account of what was read, which a run also prints before it simulates."""
         facts, notices = self.recording().account
         return "\n  ".join([self.title, *facts, *(f"note: {notice}" for notice in notices)])
 
@@ -117,7 +119,7 @@ class Recorded(Environment):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FromFile(Recorded):
-    """From Python, `path` may be a DataFrame."""
+    """The base of `File` and `Predictions`, which read a user's file or DataFrame."""
 
     path: Any = structural(None, PATH_OR_FRAME)
     header: bool | None = structural(None, FLAG)
@@ -147,7 +149,7 @@ class FromFile(Recorded):
         return digests.of_file(source)
 
     def recorded_by(self, record: Callable[..., "Recording"], recipe: Any) -> "Recording":
-        """`record` takes the table, the recipe and what tells this table from any other."""
+        """Read the table, and return `record(table, recipe, identity)`, from a cache if it can."""
         content = self.content or self.read_content()
         return _recorded(record, recipe, self.source, self.header, self.encoding, content)
 
@@ -179,9 +181,42 @@ def _recorded(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class File(FromFile):
-    """Early rows train a logistic classifier per block, and later rows are the stream.
+    """Your own table as a stream, with classifiers that are trained on its early rows.
 
-    With `arms="classes"` nothing is trained: each arm is a class, and the features are contexts.
+    From the first row, the table is cut into a training block for each logistic classifier, a
+    boosting block, which `Adaboost` learns its weights on, and the test block, which is the stream.
+    `describe()` says what was read.
+
+    It also takes `delay` and `missing`, as every `Environment` does.
+
+    Args:
+        path: a CSV, ARFF or Parquet file, which may be compressed, or a pandas DataFrame.
+        header: whether the first row names the columns. None judges that from the first rows.
+        encoding: the file's text encoding, which is never guessed.
+        label: the label's column. None means the one column that is named class, label, target or
+            truth, or else the last.
+        classes: all the classes, in order. None means those that the file declares, or else its
+            labels in sorted order.
+        positive: a class to set against all the others, which makes the problem binary.
+        context_columns: the columns to use as contexts, among which "previous_label" may stand.
+            None means the first two features that vary and keep to their early range, and the
+            previous label. With `arms="classes"`, it means all such features.
+        ignore_columns: columns to leave out, which are then not parsed.
+        arms: "classifiers", or "classes", with which arm k always predicts class k and nothing is
+            trained.
+        classifiers: K, the number of classifiers to train, from 1 to 1,024.
+        ridge: the classifiers minimise summed log loss + ridge |w|^2 / 2. It is above 0.
+        training_rows: the rows for each classifier. None shares 35% of the table among them. With
+            `arms="classes"`, these are all the rows before the stream, and None means a fifth of
+            the table, up to 1,000.
+        boosting_rows: the rows of the boosting block. None means 18% of the table.
+        test_rows: the rows of the stream. None means 46% of the table, or with `arms="classes"` all
+            the rest.
+        split_seed: a seed with which all the rows are mixed once, before they are cut into blocks.
+            None keeps the file's order, except that `arms="classes"` with `shuffle` takes it as 0.
+        shuffle: whether each seed meets the stream's rows in an order of its own.
+        feed: "shared" gives all learners the same row, and "round_robin" gives each row to one
+            learner, in turn.
     """
 
     name: ClassVar[str] = "file"
@@ -233,24 +268,52 @@ class Published(Recorded):
 
 
 class R1(Published):
-    """KDD Cup 1999 network intrusions: attack or normal."""
+    """The paper's R1: KDD Cup 1999 network connections, each an attack or normal.
+
+    The stream has 20,000 rows and eight logistic classifiers. As in R2 to R4, the contexts are the
+    first two features and the previous label.
+
+    It also takes `shuffle` and `feed`, as `File` does, and `delay` and `missing`, as every
+    `Environment` does.
+
+    Args:
+        data_dir: the folder that holds the data set's file, here kddcup.data_10_percent.gz. If the
+            file is absent, scikit-learn downloads the data.
+        arms: "classifiers", or "classes", with which the two arms always predict 0 and 1.
+        ridge: the classifiers minimise summed log loss + ridge |w|^2 / 2. It is above 0.
+    """
 
     name = "r1"
 
 
 class R2(Published):
-    """New South Wales electricity prices: up or down."""
+    """The paper's R2: New South Wales electricity prices, each up or down.
+
+    The stream has 21,000 rows, from elecNormNew.arff.gz. It takes `data_dir`, `arms` and `ridge`,
+    as `R1` does; `shuffle` and `feed`, as `File` does; and `delay` and `missing`, as every
+    `Environment` does.
+    """
 
     name = "r2"
 
 
 class R3(Published):
-    """Forest cover types: the first or another."""
+    """The paper's R3: patches of forest, each of the first cover type or of another.
+
+    The stream has 20,000 rows, from covtype.csv.xz. It takes `data_dir`, `arms` and `ridge`, as
+    `R1` does; `shuffle` and `feed`, as `File` does; and `delay` and `missing`, as every
+    `Environment` does.
+    """
 
     name = "r3"
 
 
 class R4(Published):
-    """PAKDD 2009 credit risk: bad or good."""
+    """The paper's R4: PAKDD 2009 credit applicants, each a bad or a good risk.
+
+    The stream has 26,000 rows, from pakdd2009.csv.gz, which cannot be downloaded for you. It takes
+    `data_dir`, `arms` and `ridge`, as `R1` does; `shuffle` and `feed`, as `File` does; and `delay`
+    and `missing`, as every `Environment` does.
+    """
 
     name = "r4"

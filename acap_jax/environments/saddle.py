@@ -15,9 +15,12 @@ SIGNS = np.array([1, -1], np.float32)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Saddle(Environment):
-    """Three contexts are uniform, and two classifiers are right with chance 0.5 + d and 0.5 - d.
+    """A problem in which two of three context types matter only together.
 
-    d = 1.6 (x1 - 0.5)(x2 - 0.5) + 0.1 (x1 - 0.5), so the condition of Corollary 1 fails.
+    The contexts are uniform, and two classifiers are right with chance 0.5 + d and 0.5 - d, where d
+    = 1.6 (x1 - 0.5)(x2 - 0.5) + 0.1 (x1 - 0.5). So the condition of Corollary 1 fails.
+
+    It takes only `feed`, `delay` and `missing`, as every `Environment` does.
     """
 
     name: ClassVar[str] = "saddle"

@@ -27,8 +27,8 @@ class Params(NamedTuple):
     lowest: Any  # []
     weights: Any  # [K, 5]
     by_type: Any  # [WEIGHTS, 3, CELLS, K] accuracies given one context
-    fall: Any  # [] of w in each slot
-    last_slot: Any  # [] after which w is 0
+    fall: Any  # [] how much w falls in each slot
+    last_slot: Any  # [] the slot after which w is 0
 
 
 _trained: dict[tuple[str, int], tuple[Pool, np.ndarray]] = {}
@@ -36,7 +36,20 @@ _trained: dict[tuple[str, int], tuple[Pool, np.ndarray]] = {}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class S1(Environment):
-    """w is 1 throughout. The contexts are the first three features."""
+    """The paper's synthetic data set S1, with eight logistic classifiers and no drift.
+
+    Four features s1 to s4 are uniform, and the label is 1 where s4 > max(1 / (10 s1), w s2^2). Here
+    w is 1 throughout. The contexts are the first three features, scaled to [0, 1].
+
+    It also takes `delay` and `missing`, as every `Environment` does.
+
+    Args:
+        domain: "unit" puts the features on [0, 1], and "signed" on [-1, 1], as the paper prints.
+        pool_seed: picks the items on which the classifiers are trained. All the seeds of a run
+            share those classifiers.
+        feed: "shared" gives all learners the same item, "independent" gives each its own, and
+            "round_robin" gives each slot's one item to the learners in turn.
+    """
 
     name: ClassVar[str] = "s1"
     offers: ClassVar[frozenset[str]] = frozenset(
@@ -51,7 +64,7 @@ class S1(Environment):
         return 0.0, 2**31 - 1
 
     def structure(self) -> Any:
-        """S1, S2 and S3 differ only in parameters. A subclass may have code of its own."""
+        """S1, S2 and S3 share one compilation. A user's subclass, with its own code, does not."""
         if type(self) not in (S1, S2, S3):
             return super().structure()
         return Environment.structure(S1(feed=self.feed, delay=self.delay))
@@ -94,7 +107,7 @@ class S1(Environment):
         features, context = params.lowest + (1 - params.lowest) * uniform, uniform[:3]
         w = jnp.where(t > params.last_slot, 0, 1 - params.fall * (t - 1).astype(np.float32))
         label = (features[3] > boundary(features, w)).astype(np.int32)
-        # As a sum, since a GPU's matrix products round to fewer bits.
+        # Written as a sum, since a GPU's matrix products round to fewer bits.
         margins = (params.weights[:, :4] * features).sum(axis=1) + params.weights[:, 4]
         predictions = (margins > 0).astype(np.int32)
         return Item(
@@ -110,7 +123,14 @@ class S1(Environment):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class S2(S1):
-    """w drops from 1 to 0 halfway through `drift_slots`, which is the horizon unless set."""
+    """The paper's S2, which is S1 with an abrupt drift: the weight w drops from 1 to 0.
+
+    It also takes `domain`, `pool_seed` and `feed`, as `S1` does, and `delay` and `missing`, as
+    every `Environment` does.
+
+    Args:
+        drift_slots: w drops after half this many slots. None means the horizon.
+    """
 
     name: ClassVar[str] = "s2"
 
@@ -125,7 +145,14 @@ class S2(S1):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class S3(S2):
-    """w falls evenly from 1 to 0 over `drift_slots`, which is the horizon unless set."""
+    """The paper's S3, which is S1 with a gradual drift: the weight w falls evenly from 1 to 0.
+
+    It also takes `domain`, `pool_seed` and `feed`, as `S1` does, and `delay` and `missing`, as
+    every `Environment` does.
+
+    Args:
+        drift_slots: the number of slots over which w falls. None means the horizon.
+    """
 
     name: ClassVar[str] = "s3"
 
@@ -149,7 +176,10 @@ def training_features(domain: str, pool_seed: int) -> np.ndarray:
 
 
 def accuracy(weights: Array, lowest: Any, features: Array, w: Any) -> Array:
-    """[..., K] given features [..., 3]: label and prediction are both thresholds on s4."""
+    """[..., K] Each classifier's true accuracy, given the first three features [..., 3].
+
+    It has a closed form, since the label and the prediction are both thresholds on s4.
+    """
     rest = (weights[:, :3] * features[..., None, :]).sum(axis=-1) + weights[:, 4]
     thresholds = boundary(features, w)[..., None], -rest / weights[:, 3]
     true, predicted = (jnp.clip(threshold, lowest, 1) for threshold in thresholds)
@@ -159,7 +189,7 @@ def accuracy(weights: Array, lowest: Any, features: Array, w: Any) -> Array:
 
 @jax.jit
 def _tabulate(weights: Array, lowest: float) -> Array:
-    """The midpoint rule over the other two contexts."""
+    """Each classifier's accuracy given one context, by the midpoint rule over the other two."""
     fine, coarse = ((jnp.arange(n, dtype=np.float32) + 0.5) / n for n in (CELLS, THIRD_CELLS))
     grid = lowest + (1 - lowest) * jnp.stack(jnp.meshgrid(fine, fine, coarse, indexing="ij"), -1)
 
@@ -173,14 +203,14 @@ def _tabulate(weights: Array, lowest: float) -> Array:
 
 
 def _interpolate(table: Array, context: Array, w: Array) -> Array:
-    """[3, K] Linearly in the context and in w."""
+    """[3, K] Read the table of one-context accuracies, linearly in the context and in w."""
 
     def neighbours(position: Array, first: Any, nodes: int) -> list[tuple[Array, Array]]:
         below = jnp.clip(position.astype(np.int32), first, first + nodes - 2)
         share = (position - below.astype(np.float32))[..., None]
         return [(below, 1 - share), (below + 1, share)]
 
-    # Within one half, since the boundary jumps at the middle of the signed domain.
+    # Both neighbours lie in one half, since the boundary jumps at the middle of the signed domain.
     half = jnp.where(context < 0.5, np.int32(0), CELLS // 2)
     terms = [
         w_share * cell_share * table[row, np.arange(3), cell]

@@ -41,13 +41,28 @@ class Params(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tent(Environment):
-    """Classifier k is right with chance 0.9 - 0.4 |v - k/(K-1)|^alpha.
+    """The default test problem: each classifier is best around its own point of the first context.
 
-    v is the first context; with `tau` it is 1 - |1 - ((x1 + t/tau) mod 2)|. Contexts are uniform
-    on [0, 1], or on an interval of `width` in its middle. Each other type repeats the first with
-    chance `correlation`. `separation` moves the learners' intervals apart: at 1 they run from end
-    to end in the learners' order, so that each meets the items that its own classifiers suit, and
-    at -1 in the reverse order.
+    Classifier k, counted from 0, is right with chance 0.9 - 0.4 |v - k/(K-1)|^alpha, where v is the
+    first context, x1. The other context types are irrelevant. Contexts are uniform on [0, 1] and
+    independent, unless `width`, `correlation` or `separation` is set.
+
+    It also takes `feed`, `delay` and `missing`, as every `Environment` does.
+
+    Args:
+        context_types: D, from 1 to 1,024.
+        classifiers: K, from 2 to 1,024.
+        alpha: the exponent in the formula; above 0 and at most 100. Up to 1, it is the paper's
+            similarity exponent.
+        tau: makes the concept drift, with v = 1 - |1 - ((x1 + t/tau) mod 2)| in slot t. It is 1 or
+            more, and larger is slower. None means no drift.
+        width: confines every type to an interval of this width in the middle of [0, 1]. It is from
+            0.001 to 1, and None means 1.
+        correlation: the chance that each other type repeats the first. None means 0.
+        separation: moves the learners' intervals apart, from -1 to 1. At 1 they run from end to end
+            in the learners' order, so that each learner meets the items that its own classifiers
+            suit, and at -1 in the reverse order. It needs a `width` below 1 and the independent
+            feed. None means 0.
     """
 
     name: ClassVar[str] = "tent"
@@ -124,7 +139,7 @@ class Tent(Environment):
         return PEAK - DROP * _power(jnp.abs(v - self.centres), alpha)
 
     def _mean_accuracy(self, params: Params, shift: Array | None) -> Any:
-        """[K] Over the first context."""
+        """[K] Each classifier's accuracy, averaged over the first context."""
         if params.arrivals is None and shift is None:
             return params.mean_accuracy
 
@@ -135,7 +150,7 @@ class Tent(Environment):
         bottom, top = from_centres(0.0), from_centres(1.0)
 
         def integral(end: Any) -> Array:
-            """Of the gap to each centre, while v runs up and down from x + shift = 0 to `end`."""
+            """The integral of the gap from v to each centre, for x + shift from 0 to `end`."""
             runs, at_end = jnp.floor(end), from_centres(_folded(end))
             falls = (runs == 1) | (runs == 3)
             return runs * (top - bottom) + jnp.where(falls, top - at_end, at_end - bottom)
@@ -146,7 +161,11 @@ class Tent(Environment):
 
 
 def _placed(uniform: Array, arrivals: Arrivals) -> Array:
-    """A draw below the correlation repeats the first type, and the rest of its range is reused."""
+    """Turn uniform draws into contexts that fall as `arrivals` says.
+
+    A type whose draw is below the correlation repeats the first type. Otherwise, the rest of the
+    draw's range is stretched to give the type a value of its own.
+    """
     own = (uniform - arrivals.correlation) / jnp.maximum(1 - arrivals.correlation, 1e-30)
     repeats = (np.arange(len(uniform)) == 0) | (uniform < arrivals.correlation)
     return jnp.clip(arrivals.low + arrivals.width * jnp.where(repeats, uniform[0], own), 0, 1)

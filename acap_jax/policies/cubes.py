@@ -42,7 +42,7 @@ class Location(NamedTuple):
 
 
 def slice_of(context: Array, slices: int) -> Array:
-    """Intervals are closed on the right, and the first also at 0."""
+    """The slice of [0, 1] that holds a context. Slices are closed on the right; the first has 0."""
     return jnp.clip(jnp.ceil(context * slices).astype(np.int32) - 1, 0, slices - 1)
 
 
@@ -70,7 +70,7 @@ class Grid:
         return self
 
     def _cells(self, context: Array) -> Array:
-        """[..., D, width]"""
+        """[..., D, width] For each group of types, the item's slice on each of the group's axes."""
         cells, types = slice_of(context, self.slices), np.array(self.groups, np.int32)
         in_order = types.ravel().tolist() == list(range(context.shape[-1]))
         return cells.reshape(*context.shape[:-1], *types.shape) if in_order else cells[..., types]
@@ -84,13 +84,13 @@ class Grid:
         return Location(cube, *[jnp.zeros_like(cube)] * 3)
 
     def level(self, location: Location) -> Array:
-        """Of the active cubes. Fixed ones have never split."""
+        """The level of each active cube. It is 0 here, since fixed cubes never split."""
         return jnp.zeros_like(location.height)
 
     def arrive(
         self, partition: Any, params: Any, location: Location, arrived: Array
     ) -> tuple[Any, Array]:
-        """The next partition, and [M, D] whose cube has just split."""
+        """Return the next partition, and [M, D] whether each learner's cube has just split."""
         return None, jnp.zeros(location.leaf.shape, bool)
 
     def summary(self, partition: Any) -> dict[str, Array]:
@@ -112,5 +112,5 @@ def rows(table: Array, cube: Array, *within: Array) -> Array:
 
 
 def add(table: Array, amount: Array, cube: Array, *within: Array) -> Array:
-    """Where learners meet in one row, all their amounts count."""
+    """Add to a table at the cubes. If several learners add to one row, all their amounts count."""
     return at(table, cube, *within).add(amount, **IN_RANGE)

@@ -37,7 +37,7 @@ def account_of(
     classifiers: Sequence[object] | None,
     notices: Sequence[str],
 ) -> Account:
-    """`classifiers` has their names, or is None where the arms are the classes."""
+    """Describe a stream. `classifiers` has their names, or is None where the arms are classes."""
     shares = np.bincount(np.asarray(items.label), minlength=len(labels.classes)) / len(
         items.correct
     )
@@ -104,7 +104,7 @@ def looks_sorted(codes: np.ndarray) -> bool:
 
 
 def refuse_unlearnable(labels: Labels, training_rows: int, stream: slice, remedy: str) -> None:
-    """`training_rows` is 0 where nothing is trained."""
+    """Refuse labels that leave nothing to learn. `training_rows` is 0 where nothing is trained."""
     codes, faults = labels.codes[stream], []
     if training_rows:
         is_trained = np.bincount(labels.codes[:training_rows], minlength=len(labels.classes)) > 0
@@ -143,7 +143,7 @@ def giveaways(columns: Sequence[pd.Series], codes: np.ndarray) -> tuple[list[str
 
 
 def _missed(groups: np.ndarray, codes: np.ndarray) -> int:
-    """The rows that are not of their group's commonest class."""
+    """How many rows are not of their group's commonest class."""
     classes = codes.max() + 1
     counts = np.bincount(groups * classes + codes, minlength=(groups.max() + 1) * classes)
     return int(len(codes) - counts.reshape(-1, classes).max(axis=1).sum())

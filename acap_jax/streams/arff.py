@@ -65,7 +65,7 @@ def _declared(kind: str, line: int) -> Declared:
 
 
 def _standard(line: str, quote: str) -> str:
-    """Without its comment, and with one kind of quote."""
+    """The line without its comment, and with only one kind of quote."""
 
     def rewritten(found: re.Match[str]) -> str:
         if found[0].startswith("%"):

@@ -16,7 +16,7 @@ from acap_jax.core.errors import InputError, suggestion
 
 MISSING = ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"]
 NO_VALUE = ("none", "na", "n/a", "nan", "null")
-"""In any case, these are missing among numbers and predictions. Elsewhere None may be a value."""
+"""Among numbers and predictions these mean missing, in upper or lower case. Text may hold None."""
 NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 DECORATED_NUMBER = r"[-+\u2212($€£'\s]*\d[\d.,'\s\u00a0\u202f]*[%$€£)\s-]*"
 DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
@@ -59,7 +59,7 @@ def typed(cells: pd.Series, declared: Declared | None = None) -> pd.Series:
 
 
 def refuse(column: pd.Series, is_bad: Any, reason: str) -> None:
-    """Names the first bad cell."""
+    """Raise an InputError that names the first bad cell, if there is one."""
     if np.any(is_bad):
         row = int(np.argmax(is_bad))
         raise InputError(
@@ -99,7 +99,11 @@ def _nominal(
 
 
 def _are_numbers(words: pd.Series, codes: np.ndarray) -> bool:
-    """If most cells are, or all but one word that stands for no number, however often it comes."""
+    """Whether a column is meant to hold numbers.
+
+    It is if most cells are numbers. It also is if it has three or more distinct numbers and only
+    one other word, such as a mark for a missing value, however often that word comes.
+    """
     numeric = words.str.fullmatch(f"{NUMBER}|{DECORATED_NUMBER}") & ~words.str.match(DOTTED_DATE)
     counts = np.bincount(codes[codes >= 0])[words.index]
     return bool(2 * counts[numeric].sum() > counts.sum() or numeric.sum() >= max(3, len(words) - 1))

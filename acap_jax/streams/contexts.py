@@ -41,7 +41,10 @@ def passed_over(names: Sequence[str]) -> list[str]:
 
 
 def runs_away(early: pd.Series) -> bool:
-    """Whether most of the later half of these rows is outside the range of the earlier half."""
+    """Whether a column leaves its range, as a clock does.
+
+    It does if most of the later half of these rows is outside the range of the earlier half.
+    """
     values = as_numbers(early.dropna())
     before, after = values[: len(values) // 2], values[len(values) // 2 :]
     if len(before) < 10:
@@ -57,7 +60,10 @@ def runs_away(early: pd.Series) -> bool:
 def stacked(
     table: Table, names: Sequence[str | None], labels: Labels, stream: slice, scale: Scale
 ) -> tuple[np.ndarray, LabelContext | None]:
-    """[slots, D] with the previous label as it is where every label comes at once, and in order."""
+    """The contexts [slots, D], and which of them is the previous label, if one is.
+
+    That context is filled in here as if every label came at once and in the file's order.
+    """
     first = int(labels.codes[stream.start - 1]) if stream.start else 0
     shown, columns = None, list[np.ndarray]()
     for name in names:
@@ -70,7 +76,7 @@ def stacked(
 
 
 def ranked_after(early_rows: int) -> Scale:
-    """The rows that follow the early ones, by their rank among those."""
+    """A scale that gives each row after the early ones its rank among the early ones."""
 
     def scale(column: pd.Series) -> np.ndarray:
         values = _in_order(column, early_rows)
@@ -80,7 +86,10 @@ def ranked_after(early_rows: int) -> Scale:
 
 
 def ranked_as_they_come(early_rows: int) -> Scale:
-    """All the rows. An early one is ranked among those up to itself, as no row may look ahead."""
+    """A scale that ranks every row among the early ones.
+
+    An early row is ranked only among those up to itself, since no row may look ahead.
+    """
 
     def scale(column: pd.Series) -> np.ndarray:
         values = _in_order(column, early_rows)
@@ -92,7 +101,10 @@ def ranked_as_they_come(early_rows: int) -> Scale:
 
 
 def between_extremes(early_rows: int) -> Scale:
-    """As the paper scales its fixed data sets: over all the rows, with missing text lowest."""
+    """The scale of the paper's data sets: from the least to the greatest value of all the rows.
+
+    Missing text is lowest.
+    """
 
     def scale(column: pd.Series) -> np.ndarray:
         values = pd.Series(pd.factorize(column, sort=True)[0]) if is_text(column) else column
@@ -103,7 +115,7 @@ def between_extremes(early_rows: int) -> Scale:
 
 
 def _in_order(column: pd.Series, early_rows: int) -> np.ndarray:
-    """Text goes by its declared or sorted order, but dates and times by the file's."""
+    """A column as numbers: text in its declared or sorted order, and dates in the file's order."""
     if is_text(column) and not column.cat.ordered and are_dates(column.iloc[:early_rows]):
         return np.where(column.isna(), np.nan, pd.factorize(column)[0])
     return as_numbers(column)

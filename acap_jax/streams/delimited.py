@@ -58,7 +58,7 @@ def _separator(sample: list[str]) -> tuple[str, int]:
 def _layout(
     lines: list[str], separator: str, width: int, header: bool | None
 ) -> tuple[list[str], int]:
-    """The columns' names, of which an empty one is not data, and the first line of data."""
+    """The columns' names, and the first line of data. A column with an empty name is not data."""
     # Titles have too few cells, or a single one with text in it.
     rows = (
         (row, line)
@@ -120,7 +120,7 @@ def _is_header(top: list[str], body: list[list[str]]) -> bool:
 def parse(
     lines: list[str], names: list[str], first_line: int, dialect: dict[str, Any], **options: Any
 ) -> pd.DataFrame:
-    """The cells under the numbers of their lines, without empty rows. `options` are pandas'."""
+    """The cells, indexed by their line numbers and without empty rows. `options` go to pandas."""
     refuse_repeated(names)
     body = lines[first_line - 1 :]
     text = "\n".join([*body, ""])
@@ -146,7 +146,7 @@ def parse(
 def _line_numbers(
     body: list[str], text: str, width: int, first_line: int, dialect: dict[str, Any]
 ) -> np.ndarray:
-    """Of each row. pandas keeps none, and pads short rows in silence."""
+    """The line number of each row. It also refuses short rows, which pandas pads in silence."""
     separator, marks = dialect["delimiter"], (dialect.get("quotechar", '"'), "\\")
     is_plain = separator != " " and not any(mark in text for mark in marks)
     if is_plain and {line.count(separator) for line in body if line} == {width - 1}:

@@ -16,9 +16,9 @@ DATE_OR_TIME = r"\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}"
 DATE_OR_TIME += r"|\d{1,2}:\d\d|[A-Za-z]{3,9} \d{1,2},? \d{4}"
 ID_NAME = re.compile(r"(?i:^id$|[ _.]id$|^id[ _.]|^index$|^timestamp$)|[a-z]I[dD]$")
 LARGEST = 1e30
-"""Of a coded feature, so that float32 holds it."""
+"""Coded features are clipped to this size, so that float32 holds them."""
 UNIX_TIME = 1e9
-"""It passed this in 2001."""
+"""Unix time passed this value in 2001."""
 
 
 def marks_rows(early: pd.Series) -> bool:
@@ -36,7 +36,7 @@ def are_dates(column: pd.Series) -> bool:
 
 
 def _is_counter(values: np.ndarray) -> bool:
-    """It moves one way only: by whole numbers or even steps in most rows, or as Unix time."""
+    """Whether values only rise or only fall: as Unix time, or mostly by whole or even steps."""
     steps = np.diff(values)
     if len(values) <= FEWEST_TO_JUDGE or (steps > 0).any() == (steps < 0).any():
         return False

@@ -28,7 +28,10 @@ class Labels:
     notices: list[str]
 
     def knowing(self, early_codes: np.ndarray) -> "Labels":
-        """With the other classes last, so that one which comes late changes nothing before it."""
+        """Renumber the classes, with those that the early rows lack last.
+
+        A class that first comes late then changes nothing before it.
+        """
         if self.are_declared:
             return self
         is_late = ~np.isin(np.arange(len(self.classes)), early_codes)
@@ -87,7 +90,7 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def _codes(words: Sequence[str], classes: Sequence[str]) -> list[int]:
-    """A class's exact name wins. Another spelling must fit one class alone."""
+    """The class of each word. An exact name wins, and another spelling must fit one class alone."""
     exact = {name: code for code, name in enumerate(classes)}
     loose = dict.fromkeys(NO_VALUE, NO_PREDICTION) | {
         spelling: exact[names[0]] if len(names) == 1 else UNKNOWN
@@ -110,7 +113,10 @@ def _spellings(words: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _joined(spellings: dict[str, list[str]]) -> list[str]:
-    """People type up, Up and UP for one thing. Nobody types hId for hid."""
+    """Notices of the spellings that are taken as one class.
+
+    People type up, Up and UP for one thing, but nobody types hId for hid, so that is refused.
+    """
     several = [sorted(words) for words in spellings.values() if len(words) > 1]
     remedy = "if they are different classes, list all the classes in env.classes"
     for words in several:

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     blocks: tuple[int, int, int]
     """The rows that train each classifier, the boosting rows and the test rows."""
     fingerprint: str
-    """Of the labels that are used, in their order."""
+    """A digest of the labels that are used, in their order."""
     fetcher: str | None = None
     options: Any = None
 

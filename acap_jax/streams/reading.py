@@ -71,7 +71,7 @@ def naming(source: object) -> Iterator[None]:
 
 
 def _only_table(archive: ZipFile) -> str:
-    """Folders, and what macOS adds, are not files of the user's."""
+    """The name of the one table in a zip. Folders, and the files that macOS adds, do not count."""
     files = [
         entry.filename
         for entry in archive.infolist()

@@ -48,15 +48,15 @@ class Recording:
 
     @functools.cached_property
     def shuffled_contexts(self) -> np.ndarray:
-        """In one order that stands for every seed's."""
+        """The contexts in one random order, which stands for every seed's when tables are sized."""
         return np.random.default_rng(0).permutation(np.asarray(self.items.context))
 
 
 class Blocks(NamedTuple):
     classifiers: int
-    """0 where the arms are the classes."""
+    """How many are trained, which is 0 where the arms are the classes."""
     training_rows: int
-    """Of all the classifiers."""
+    """The rows that train all the classifiers together."""
     stream: slice
 
     def described(self, rows: int) -> str:
@@ -72,7 +72,7 @@ class Blocks(NamedTuple):
 
 
 def record(table: Table, recipe: Recipe, source: object) -> Recording:
-    """A user's table, of which no more is assumed than its early rows show."""
+    """Turn a user's table into a stream, assuming no more of it than its early rows show."""
     blocks, label = blocks_of(recipe, len(table)), table.label_column(recipe.label)
     early_rows, is_mixed = blocks.stream.start, recipe.split_seed is not None
     skipped = {label, *table.all_named(recipe.ignore_columns, "env.ignore_columns")}
@@ -116,7 +116,7 @@ def record(table: Table, recipe: Recipe, source: object) -> Recording:
 def _default_contexts(
     table: Table, inputs: Sequence[str], early_rows: int, arms: str
 ) -> tuple[list[str | None], list[str]]:
-    """And the columns that were passed over, since they run out of their range."""
+    """The default context columns, and those passed over because they leave their early range."""
     chosen, clocks = list[str | None](), list[str]()
     for name in inputs:
         if len(chosen) == 2 and arms == "classifiers":
@@ -137,7 +137,7 @@ def train(
     source: object,
     notices: Sequence[str] = (),
 ) -> Recording:
-    """`source` tells this table from any other."""
+    """Train the pool, and record its answers on the stream. `source` identifies the table."""
     test, training_rows = blocks.stream, blocks.training_rows
     coded = features.coded([table[name].iloc[: test.stop] for name in inputs], training_rows)
     if blocks.classifiers:
@@ -167,7 +167,7 @@ def train(
 
 
 def _fitted(coded: np.ndarray, labels: Labels, classifiers: int, ridge: float) -> np.ndarray:
-    """[K, N + 1] for two classes; for more, [K, class, N + 1], each against the rest."""
+    """The weights: [K, N + 1] for two classes, or [K, class, N + 1] of each against the rest."""
     blocks = coded.reshape(classifiers, len(coded) // classifiers, -1)
     targets = labels.codes[: len(coded)].reshape(classifiers, -1)
     if targets.max() <= 1:

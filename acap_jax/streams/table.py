@@ -16,7 +16,7 @@ NO_ROWS = "found no rows of data: a stream needs a row for each item"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """A column is parsed when it is first asked for, so one that is not used may hold anything."""
+    """Named columns, each parsed when it is first asked for. An unused one may hold anything."""
 
     cells: pd.DataFrame
     declared: Mapping[str, Declared] = dataclasses.field(default_factory=dict)
@@ -24,7 +24,7 @@ class Table:
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame) -> "Table":
-        """A categorical column declares its values. Rows count from 0, as in `iloc`."""
+        """The table of a DataFrame. A categorical column declares its values; rows count from 0."""
         refuse_repeated(names := [str(name) for name in frame.columns])
         cells = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(len(frame), name="row"))
         cells = cells.dropna(how="all").dropna(axis=1, how="all")

@@ -11,7 +11,7 @@ from acap_jax.policies.acap.tables import State
 def active_cubes(
     tree: Tree, state: State, cost: np.ndarray, first_classifiers: np.ndarray
 ) -> np.ndarray:
-    """The first learner's, with the columns of `protocol.CUBE_FIELDS`."""
+    """The first learner's active cubes, a row each, with the columns of `protocol.CUBE_FIELDS`."""
     words, cubes = state.partition.split[:, :, 0], np.arange(tree.cubes)
 
     def has_split(cubes: np.ndarray) -> Any:

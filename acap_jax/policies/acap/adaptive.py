@@ -32,7 +32,7 @@ MOST_GROUPS = 4096
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Adaptive(Network):
-    """Cubes that split as items arrive."""
+    """The base of ACAP and DCZA, whose cubes split as items arrive. `ACAP` lists the settings."""
 
     how_to_shrink: ClassVar[str] = "raise policy.A or policy.p, or set a lower policy.max_depth"
 
@@ -42,16 +42,16 @@ class Adaptive(Network):
     max_depth: int | None = parameter(None, whole(0, sizing.DEEPEST))
 
     def split_after(self, level: int) -> float:
-        """The learner's own arrivals after which a cube splits: A 2^(p level).
+        """Return how many of a learner's own arrivals split a cube: A 2^(p level).
 
-        It runs on the host, so parameters are read from `self`, and the depth of the arrays follows
-        from it.
+        This is plain Python, which runs before the simulation, so it reads settings from `self`.
+        The depth of the arrays follows from it.
 
         Args:
-            level: of the cube; the root has 0.
+            level: the cube's level. The first cube has level 0.
 
         Returns:
-            A number, which is rounded up, or `math.inf` for never.
+            A number, which is rounded up, or `math.inf` if the cube never splits.
         """
         return self.A * 2 ** min(self.p * level, 512)
 
@@ -121,10 +121,37 @@ class Adaptive(Network):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ACAP(Adaptive):
-    """The paper's algorithm, faults included: a partition for each context type.
+    """Adaptive Contexts and Adaptive Partitions: the paper's algorithm, with its faults.
 
-    With `tuple_size` N there is one for each set of N types. `learn_from`, `combine` and `inherit`
-    are repairs that the paper does not have.
+    Each learner cuts each context type into intervals, called cubes. A cube of level l splits in
+    two once A 2^(p l) of the learner's items have arrived in it. While an arm has at most D1 =
+    scale t^z ln t samples in one of the cubes that hold the item, the learner explores. Otherwise
+    it plays the arm with the highest mean less cost, in whichever type gives that arm its best
+    mean. Its arms are its own classifiers and the other learners, which it trains before it
+    explores them.
+
+    `learn_from`, `combine` and `inherit` are attempted repairs that the paper does not have. To
+    change the rule itself, override `control` or `split_after`.
+
+    Args:
+        A: the arrivals after which the first cube splits; above 0.
+        p: the split exponent, above 0. Each level takes 2^p times the arrivals of the one before.
+        z: the exploration exponent, strictly between 0 and 1.
+        scale: multiplies the control functions; 0 or more. The theorems have 1, which explores for
+            millions of slots. The default came closest to the paper's tables.
+        max_depth: the level at which cubes stop splitting, from 0 to 24. With None, the results are
+            those of an unbounded tree.
+        tuple_size: with N, there is one joint partition for each set of N context types.
+        learn_from: "all" learns from every label, and "explorations" only in exploration slots.
+        combine: "max" values an arm by its best type, and "mean" by its mean over the types.
+        inherit: the most samples that a new cube takes over from its parent, at the parent's mean.
+            With 0, a new cube starts empty, as in the paper.
+        audit: whether to store `most_explorations`, the most slots of exploration and training that
+            any one cube asked for, which Lemma 2 bounds.
+
+    >>> from acap_jax import Tent, run
+    >>> run(ACAP(p=3, scale=0.1), Tent(), seeds=2, horizon=50)["regret"].shape
+    (1, 2)
     """
 
     name: ClassVar[str] = "acap"
@@ -143,7 +170,15 @@ class ACAP(Adaptive):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DCZA(Adaptive):
-    """One partition of the chosen `types` jointly, numbered from 1; by default, of all."""
+    """ACAP's rule on one adaptive partition of several context types jointly (section VI).
+
+    A cube of D types splits into 2^D children. On a single type, this is the paper's Adap1, Adap2
+    or Adap3. It also takes `A`, `p`, `z`, `scale`, `max_depth`, `learn_from`, `combine`, `inherit`
+    and `audit`, as `ACAP` does.
+
+    Args:
+        types: the context type, or a list of types, to partition, numbered from 1. None means all.
+    """
 
     name: ClassVar[str] = "dcza"
     how_to_shrink: ClassVar[str] = f"choose fewer policy.types, or {Adaptive.how_to_shrink}"
@@ -156,7 +191,17 @@ class DCZA(Adaptive):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CLUP(Network):
-    """ceil(T^(1 / (3 alpha + D))) slices on each axis; z is 2 alpha / (3 alpha + D) unless set."""
+    """ACAP's rule on a fixed grid over several context types jointly (section VI).
+
+    For D types and a horizon T, the grid has ceil(T^(1 / (3 alpha + D))) slices on each axis. That
+    formula and the one for z are not checked against CLUP's own paper. It also takes `scale`,
+    `learn_from`, `combine` and `audit`, as `ACAP` does.
+
+    Args:
+        alpha: the similarity exponent that the policy assumes; above 0.
+        z: the exploration exponent, strictly between 0 and 1. None means 2 alpha / (3 alpha + D).
+        types: the context type, or a list of types, to partition, numbered from 1. None means all.
+    """
 
     name: ClassVar[str] = "clup"
     how_to_shrink: ClassVar[str] = "choose fewer policy.types"

@@ -18,7 +18,7 @@ Lifetimes = tuple[int, ...]
 
 
 def reachable(lifetime: Callable[[int], int], arrivals: int, max_depth: int | None) -> Lifetimes:
-    """Of the levels that could split, if all the arrivals were at one point."""
+    """The lifetimes of the levels that would split if all the arrivals were at one point."""
     lifetimes: Lifetimes = ()
     for level in range(DEEPEST + 1 if max_depth is None else max_depth):
         if (arrivals := arrivals - (own := lifetime(level))) < 0:

@@ -43,6 +43,8 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Network(Policy):
+    """The base of ACAP, DCZA and CLUP, which differ in their cubes. `ACAP` lists the settings."""
+
     needs_unit_contexts: ClassVar[bool] = True
 
     z: float = parameter(0.125, INSIDE_ZERO_TO_ONE)
@@ -56,7 +58,10 @@ class Network(Policy):
     def control(
         self, params: PyTree, problem: Problem, t: Array, level: Array
     ) -> tuple[Array, Array, Array]:
-        """D1, D2 and D3: D1 = D3 = scale t^z ln t, and D2 = F_max D1. A pure JAX function.
+        """Return the control functions, D1 = D3 = scale t^z ln t and D2 = F_max D1.
+
+        They are the numbers of samples up to which a learner explores its own classifier, trains a
+        peer, and explores a peer. JAX traces this method, so it reads settings from `params`.
 
         Args:
             params: the policy's parameters, under their names.
@@ -65,7 +70,7 @@ class Network(Policy):
             level: [D] the level of each active cube that holds the item.
 
         Returns:
-            Each as a number, or as one for each of those cubes.
+            D1, D2 and D3. Each is a number, or an array with an entry for each of those cubes.
         """
         D1 = params["scale"] * jnp.exp(params["z"] * jnp.log(t)) * jnp.log(t)
         return D1, int(problem.shares.max()) * D1, D1
@@ -207,7 +212,7 @@ def _classifiers(state: State, problem: Problem, cube: Array, learner: Array, co
 def _peers(
     state: State, problem: Problem, cube: Array, learner: Array, cost: Array
 ) -> tuple[Arms, Array]:
-    """With the N1 of Fig. 3."""
+    """The learner's peers as arms, and N1 of Fig. 3: what each has seen beyond its samples."""
     if problem.learners == 1:
         return _no_peers(_arms(state.read("classifiers", cube, learner), cost, None))
     tallies = state.read("peers", cube, learner)

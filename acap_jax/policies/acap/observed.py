@@ -12,7 +12,7 @@ from acap_jax.policies.acap.presets import ACAPTheorem1
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Observed(ACAPTheorem1):
-    """It also reports the first learner's mean of each of its classifiers in the last type.
+    """ACAP that also stores the first learner's mean of each of its classifiers in the last type.
 
     The type's cubes are weighted by their samples, of which the active ones soon have nearly all.
     """

@@ -25,7 +25,10 @@ class Partition(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Tree(Grid):
-    """Cubes that split, down to the grid of the leaves. `params["lifetimes"]` says when."""
+    """Cubes that split, down to a finest grid of leaves.
+
+    `params["lifetimes"]` has, for each level, the arrivals at which a cube splits.
+    """
 
     @property
     def depth(self) -> int:
@@ -76,7 +79,7 @@ class Tree(Grid):
     def arrive(
         self, partition: Partition, params: Any, location: Location, arrived: Array
     ) -> tuple[Partition, Array]:
-        """Fig. 3, lines 24 to 31."""
+        """Count the arrivals, and split the cubes that are full: Fig. 3, lines 24 to 31."""
         lifetimes, is_one_word = params["lifetimes"], partition.split.shape[1] == 1
 
         def count(
@@ -100,11 +103,11 @@ class Tree(Grid):
         return Partition(arrivals, split | bit.T[:, None] if is_one_word else split), splits
 
     def is_outgrown(self, partition: Partition, params: Any) -> Array:
-        """Whether a leaf would have split."""
+        """Whether a cube of the deepest level would have split, had the arrays been deeper."""
         return jnp.any(partition.arrivals[:, self.cubes // 2 :] >= params["lifetimes"][-1])
 
     def summary(self, partition: Partition) -> dict[str, Array]:
-        """Each is the most over learners and types."""
+        """The deepest level and the number of cubes, each as the most over learners and types."""
         split = partition.split
         words = lax.reduce_or(split, (0, 2))
         first_bit = WORD * jnp.arange(len(words), dtype=np.int32)
@@ -117,7 +120,7 @@ class Tree(Grid):
 
 
 def _by_any_and_all(words: Array) -> tuple[Array, Array]:
-    """Of bits [..., M], those that some learner has set, and those that all have."""
+    """Given words of bits [..., M], the bits that some learner has set, and those that all have."""
     last = (words.ndim - 1,)
     return lax.reduce_or(words, last), lax.reduce_and(words, last)
 

@@ -15,7 +15,7 @@ from acap_jax.policies.cubes import IN_RANGE, Grid, Location, add, at, rows
 
 
 class Tables(NamedTuple):
-    """With one learner there are only the first."""
+    """Counts by type and cube. With one learner, only `classifiers` is kept."""
 
     classifiers: Array  # [D, C, M, F, 2] each learner's tallies of its own classifiers
     peers: Any = None  # [D, C, M, M, 2] a caller's tallies of the learners it called
@@ -28,7 +28,7 @@ class State:
     partition: Any
     learnt: Tables
     inherited: Tables | None
-    """Fractional samples from a cube's parent, apart so that the others stay integers."""
+    """Fractional samples from a cube's parent. They are kept apart, so `learnt` stays integer."""
     explorations: Any
     """[D, C, M] The slots of exploration and training that each cube asked for, if audited."""
 
@@ -45,12 +45,12 @@ class State:
 
     @property
     def count(self) -> Array:
-        """[D, C, M, F]"""
+        """[D, C, M, F] The samples that each learner has of each of its classifiers, by cube."""
         return tally.count(self.tallies)
 
     @property
     def mean(self) -> Array:
-        """[D, C, M, F]"""
+        """[D, C, M, F] The share of those samples on which the classifier was right."""
         return tally.mean(self.tallies)
 
 
@@ -114,7 +114,7 @@ def learn(
 def inherit(
     state: State, space: Grid, location: Location, splits: Array, most: Array
 ) -> Tables | None:
-    """Children start at their parent's mean, with their share of its samples or `most`."""
+    """Start new cubes at their parent's mean, with their share of its samples, up to `most`."""
     parent, learner = location.cube, jnp.arange(len(splits), dtype=np.int32)[:, None]
     children = 1 << space.width
     child = (parent << space.width) + jnp.arange(children, dtype=np.int32)[:, None, None]

@@ -32,12 +32,12 @@ class State:
 
     @property
     def count(self) -> Array:
-        """[D, C, M, F] of the acting instance."""
+        """[D, C, M, F] The acting instance's numbers of samples."""
         return self.acting.count
 
     @property
     def mean(self) -> Array:
-        """[D, C, M, F] of the acting instance."""
+        """[D, C, M, F] The acting instance's mean accuracies."""
         return self.acting.mean
 
 
@@ -50,10 +50,18 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ACAPW(adaptive.ACAP):
-    """With half window h, the first instance acts on slots 1 to 2h.
+    """ACAP-W, which is ACAP with a time window, for a concept that drifts (section V).
 
-    Instance r > 1 starts empty at slot (r - 1) h + 1, listens for h slots and acts for the next h.
-    After slot 2h, the control functions take ((t - 1) mod h) + 1 in place of t.
+    It runs overlapping instances of ACAP. With half window h, the first instance acts on slots 1 to
+    2h. Instance r > 1 starts empty at slot (r - 1) h + 1, learns from the acting instance's choices
+    for h slots, and then acts for h slots. After slot 2h, the control functions take ((t - 1) mod
+    h) + 1 in place of t.
+
+    It also takes `A`, `p`, `z`, `scale`, `max_depth`, `tuple_size`, `learn_from`, `combine`,
+    `inherit` and `audit`, as `ACAP` does.
+
+    Args:
+        half_window: h, in slots. The paper calls it tau_h.
     """
 
     name: ClassVar[str] = "acap_w"

@@ -32,12 +32,25 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ABSE(Dyadic):
-    """A cell of side w plays its live classifiers in turn, and drops the clear losers.
+    """Adaptively binned successive elimination, from a second-hand statement of it.
 
-    With U(s) = 2 scale sqrt(2 max(ln(T w^D / s), 1) / s), round s drops those more than 2 U(s)
-    below the best mean, less costs. At the first s with U(s) <= 4 L D^(alpha/2) w^alpha the cell
-    splits, if two are left and w > (K ln K / T)^(1 / (D + 2 alpha)). Its children get the live
-    classifiers, and no statistics. A slot counts as exploring while its cell has several.
+    The policy is Perchet and Rigollet's (2013). A cell of side w plays its live classifiers in
+    turn, a round at a time. With U(s) = 2 scale sqrt(2 max(ln(T w^D / s), 1) / s), round s drops
+    those whose mean less cost is more than 2 U(s) below the best. At the first s with U(s) <= 4 L
+    D^(alpha/2) w^alpha the cell splits, if at least two classifiers are left and w > (K ln K /
+    T)^(1 / (D + 2 alpha)). Its children get the live classifiers, and no samples.
+
+    A slot counts as exploring while its cell has several live classifiers. Each learner runs its
+    own copy over all the classifiers.
+
+    Args:
+        alpha: the policy assumes that accuracies differ by at most L w^alpha over a distance w. It
+            is above 0.
+        L: the constant in that assumption; above 0.
+        scale: multiplies the confidence radius U; above 0. The published policy has 1.
+        horizon: T, the number of items that the policy is tuned to. None means a learner's share of
+            the run.
+        types: the D context types to partition jointly, numbered from 1. None means all.
     """
 
     name: ClassVar[str] = "abse"
@@ -49,7 +62,7 @@ class ABSE(Dyadic):
         return max(0, math.ceil(math.log2(items_for_each) / (len(self.axes) + 2 * self.alpha)))
 
     def log_items(self, level: int) -> float:
-        """ln(T w^D)"""
+        """ln(T w^D), the logarithm of the items that a cell of this level can expect."""
         return math.log(self.horizon) - level * len(self.axes) * math.log(2)
 
     def rounds(self, level: int) -> int:

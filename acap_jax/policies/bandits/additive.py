@@ -20,11 +20,18 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Additive(Policy):
-    """A classifier's log-odds of being right is a bias plus a weight for each cube of the item.
+    """A bandit of ours, in which the evidence of all context types adds up.
 
-    The weights have independent Gaussian posteriors, from variance 1 for the bias and 0.5^(l - 1)
-    at level l. Each label gives one Laplace step. Thompson sampling draws at `spread` times the
-    posterior deviation. The state is [M, row, K, 2]: mean and variance.
+    A classifier's log-odds of being right is a bias plus a weight for each cube that holds the
+    item, at every level and in every type. The weights have independent Gaussian posteriors, which
+    start from variance 1 for the bias and 0.5^(l - 1) at level l. Each label gives one Laplace
+    step, and the choice is by Thompson sampling. Each learner runs its own copy over all the
+    classifiers. The state is [M, row, K, 2], with each weight's mean and variance.
+
+    Args:
+        levels: the deepest level, from 1 to 12. Level l cuts each type into 2^l cubes.
+        spread: Thompson sampling draws with this multiple of the posterior's standard deviation.
+            With 0 the policy is greedy.
     """
 
     name: ClassVar[str] = "additive"
@@ -52,7 +59,7 @@ class Additive(Policy):
         terms = jnp.pad(cubes.reshape(learners, -1), ((0, 0), (1, 0)))
         total = state[np.arange(learners)[:, None], terms].sum(axis=1)
         noise = params["spread"] * jax.random.normal(key, total.shape[:2], np.float32)
-        # Errors, since float32 cannot tell accuracies near 1 apart.
+        # It compares chances of error, since float32 cannot tell accuracies near 1 apart.
         error = jax.nn.sigmoid(-total[..., 0] - noise * jnp.sqrt(total[..., 1]))
         classifier = jnp.argmin(error + observation.cost, axis=1).astype(np.int32)
         return Choice(classifier), Receipt(terms, classifier)

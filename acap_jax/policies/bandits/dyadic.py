@@ -20,11 +20,7 @@ NEVER = 2**31 - 1
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dyadic(Learner):
-    """It takes accuracies to differ by at most L w^alpha over a distance w.
-
-    `scale` multiplies its confidence radius. It is tuned to `horizon` items, which are a learner's
-    share of the run unless set. Each learner runs its own copy over all the classifiers.
-    """
+    """The base of `Zooming` and `ABSE`, which list the settings."""
 
     needs_unit_contexts: ClassVar[bool] = True
     how_to_shrink: ClassVar[str] = "choose fewer policy.types, or lower the horizon"
@@ -54,7 +50,7 @@ class Dyadic(Learner):
         return dataclasses.replace(self, depth=depth)
 
     def cells_above(self, level: int) -> int:
-        """The cells are numbered level after level, so this is also a level's first."""
+        """How many cells the coarser levels have, and so the index of this level's first."""
         return sum(1 << (len(self.axes) * above) for above in range(level))
 
     def path(self, context: Array) -> list[Array]:

@@ -28,10 +28,16 @@ from acap_jax.policies.learner import Learner
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EpsilonGreedy(Learner):
-    """With chance `epsilon` any classifier, and otherwise the best so far in the item's cell.
+    """Epsilon-greedy in each cell of a fixed grid. Its regret is linear, so it serves as a control.
 
-    The grid has `bins` on each of the chosen `types`; by default, all. A classifier without
-    samples counts as the best. Each learner runs its own copy over all the classifiers.
+    It explores with a constant chance, and otherwise plays the classifier with the best mean less
+    cost in the item's cell. A classifier without samples counts as the best. Each learner runs its
+    own copy over all the classifiers.
+
+    Args:
+        epsilon: the chance of drawing a classifier uniformly, in [0, 1].
+        bins: the number of equal slices on each axis of the grid.
+        types: the context types that are the grid's axes, numbered from 1. None means all.
     """
 
     name: ClassVar[str] = "epsilon_greedy"

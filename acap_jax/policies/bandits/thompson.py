@@ -15,7 +15,12 @@ from acap_jax.policies.bandits.ucb import Contextless
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Thompson(Contextless):
-    """The classifier with the highest draw from Beta(1 + right, 1 + wrong), less its cost."""
+    """Thompson sampling, which ignores contexts. It has no settings.
+
+    It plays the classifier with the highest draw from Beta(1 + right, 1 + wrong), less its cost,
+    where right and wrong count that classifier's answers so far. Each learner runs its own copy
+    over all the classifiers.
+    """
 
     name: ClassVar[str] = "thompson"
 
@@ -32,7 +37,7 @@ class Thompson(Contextless):
 
 
 def beta(key: Array, a: Array, b: Array) -> Array:
-    """For a, b >= 1, from Marsaglia and Tsang's gamma draws.
+    """Draw from Beta(a, b), for a, b >= 1, by way of Marsaglia and Tsang's gamma draws.
 
     `jax.random.beta` draws one element at a time, which is far slower on `scan`.
     """

@@ -25,11 +25,22 @@ from acap_jax.policies.cubes import DEEPEST
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Zooming(Dyadic):
-    """Each classifier has a partition of its own, and the first with the highest index is played.
+    """Contextual zooming for unrelated arms: our unchecked reading of Slivkins (2011).
 
-    In a cell of side w with n samples, the index is mean - cost + 2 L w^alpha + c, where
-    c = scale sqrt(ln T / (1 + n)), and the mean is 1 without samples. The played cell splits once
-    c <= L w^alpha, and its children start empty.
+    Each classifier has a partition of its own. In a cell of side w with n samples, its index is
+    mean - cost + 2 L w^alpha + c, where c = scale sqrt(ln T / (1 + n)), and the mean is 1 without
+    samples. The classifier with the highest index is played, and the first of them wins a tie. The
+    played cell splits once c <= L w^alpha, and its children start empty. Each learner runs its own
+    copy over all the classifiers.
+
+    Args:
+        alpha: the policy assumes that accuracies differ by at most L w^alpha over a distance w. It
+            is above 0.
+        L: the constant in that assumption; above 0.
+        scale: multiplies the confidence radius c; above 0.
+        horizon: T, the number of items that the policy is tuned to. None means a learner's share of
+            the run.
+        types: the context types to partition jointly, numbered from 1. None means all.
     """
 
     name: ClassVar[str] = "zooming"
@@ -48,7 +59,10 @@ class Zooming(Dyadic):
         return min(NEVER, max(1, math.ceil(ratio**2 - 1)))
 
     def depth_needed(self, problem: Problem, traffic: Traffic) -> int:
-        """Even if one classifier got every item. A run that outgrows this is repeated deeper."""
+        """A depth that should do even if one classifier gets every item.
+
+        A run that outgrows it is repeated deeper.
+        """
         arrivals = traffic.horizon / traffic.stride
         for level in range(DEEPEST):
             share = min(1, traffic.peak_density / 2**level) ** len(self.axes)

@@ -46,17 +46,26 @@ class Receipt(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DDD(Retraining):
-    """Online bagging of logistic classifiers, at a low and at a high diversity.
+    """Diversity for Dealing with Drifts: our reading of Minku and Yao (2012).
 
-    The low-diversity ensemble predicts, and is watched for drift. After one, it and its
-    high-diversity twin become the old pair and new ones start empty. The old pair and the new
-    low-diversity ensemble then vote by their accuracy since the drift, until one clearly leads.
+    Two ensembles of logistic classifiers start from the pool and learn by online bagging, one at a
+    low diversity and one at a high diversity. The low-diversity ensemble predicts, and the drift
+    detector EDDM watches its errors. At a drift, the two become the old pair, and a new pair starts
+    empty. The old pair and the new low-diversity ensemble then vote by their accuracy since the
+    drift, until one clearly leads. The policy needs features, two classes and one learner.
+
+    Args:
+        diversity: the mean of the Poisson number of times that a member of the high-diversity
+            ensemble learns each item, in [0, 1]. Lower is more diverse; the other ensembles have 1.
+        drift_level: EDDM reports a drift when the mean gap between errors, plus two standard
+            deviations, falls below this share of its peak. It is strictly between 0 and 1.
+        old_weight: multiplies the vote of the old low-diversity ensemble; above 0.
+        step: the step size of AdaGrad, by which the members learn; above 0.
     """
 
     name: ClassVar[str] = "ddd"
 
     diversity: float = parameter(0.1, ZERO_TO_ONE)
-    """The Poisson mean of the high-diversity ensemble; the others have 1."""
     drift_level: float = parameter(0.9, INSIDE_ZERO_TO_ONE)
     old_weight: float = parameter(1.0, POSITIVE)
     step: float = parameter(0.5, POSITIVE)

@@ -22,7 +22,10 @@ from acap_jax.core.protocol import (
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PreviousLabel(Policy):
-    """The last label that the learner was given; at first, the last before the stream, or 0."""
+    """Predict the last label that the learner was given. It has no settings.
+
+    Until a label has come, it predicts the last one before the stream, or else class 0.
+    """
 
     name: ClassVar[str] = "previous_label"
     needs: ClassVar[frozenset[str]] = frozenset({"label"})
@@ -49,7 +52,7 @@ class PreviousLabel(Policy):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MajorityClass(Policy):
-    """The label that the learner has been given most often so far."""
+    """Predict the label that the learner has been given most often so far. It has no settings."""
 
     name: ClassVar[str] = "majority_class"
     needs: ClassVar[frozenset[str]] = frozenset({"label"})

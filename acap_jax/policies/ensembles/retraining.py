@@ -96,10 +96,15 @@ class ByBlocks(Retraining):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OnlineAdaboost(ByBlocks):
-    """After Fan, Stolfo and Zhang (1999).
+    """Online AdaBoost: our reading of Fan, Stolfo and Zhang (1999). The paper calls it OnAda.
 
-    The oldest classifier goes. The others get AdaBoost's weights on the new block, oldest first,
-    and a new one is trained on the item weights that they leave.
+    The ensemble starts as the pool, and predicts by a weighted vote. After each block of labels,
+    the oldest classifier is dropped. The others get AdaBoost's weights on that block, oldest first,
+    and a new logistic classifier is trained on the item weights that they leave. The policy needs
+    features, two classes and one learner.
+
+    Args:
+        block: the number of labels from one retraining to the next, from 4 to 1,000,000.
     """
 
     name: ClassVar[str] = "online_adaboost"
@@ -124,11 +129,16 @@ class OnlineAdaboost(ByBlocks):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Wang(ByBlocks):
-    """After Wang, Fan, Yu and Han (2003).
+    """An accuracy-weighted ensemble: our reading of Wang, Fan, Yu and Han (2003).
 
-    A classifier's weight is how far its mean squared error on the new block is below a random
-    guess's; the new classifier's error is found by two-fold cross-validation. The worst goes, and
-    the rest average their probabilities. If none beats the guess, the best decides alone.
+    The ensemble starts as the pool. After each block of labels, a new logistic classifier is
+    trained. Each classifier's weight is how far its mean squared error on that block is below a
+    random guess's; the new one's error is found by two-fold cross-validation. The worst is dropped,
+    and the rest average their probabilities by those weights. If none beats the guess, the best
+    decides alone. The policy needs features, two classes and one learner.
+
+    Args:
+        block: the number of labels from one retraining to the next, from 4 to 1,000,000.
     """
 
     name: ClassVar[str] = "wang"

@@ -27,7 +27,7 @@ LEAST_ERROR = 1e-4
 
 
 def vote(weights: Array, predictions: Array, classes: int = 2) -> Array:
-    """Along the last axis. Ties go to the highest label."""
+    """The label with most weight, over the classifiers on the last axis. Ties go to the highest."""
     shares = weights / jnp.maximum(jnp.abs(weights).max(axis=-1, keepdims=True), 1e-30)
     support = jnp.where(one_hot(predictions, classes), shares[..., None], 0).sum(axis=-2)
     return jnp.where(best_of(support), jnp.arange(classes, dtype=np.int32), 0).max(axis=-1)
@@ -35,7 +35,11 @@ def vote(weights: Array, predictions: Array, classes: int = 2) -> Array:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Majority(Policy):
-    """AM: one vote each. The others change `weights`, and `learn` from who was wrong."""
+    """A majority vote of all the classifiers, which the paper calls AM. It has no settings.
+
+    Ties go to the highest label. The weighted votes are subclasses, which override `weights` and
+    `learn`.
+    """
 
     name: ClassVar[str] = "majority"
     needs: ClassVar[frozenset[str]] = frozenset({"predictions", "label"})
@@ -72,9 +76,13 @@ class Majority(Policy):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WeightedMajority(Majority):
-    """When the vote is wrong, the wrong classifiers' weights are multiplied by `beta`.
+    """Weighted Majority, which the paper calls WM: a vote whose weights fall with mistakes.
 
-    The state counts those times, since the weights themselves would soon underflow.
+    When the vote is wrong, the wrong classifiers' weights are multiplied by `beta`. The state
+    counts those times, since the weights themselves would soon underflow.
+
+    Args:
+        beta: the factor for a wrong classifier, strictly between 0 and 1.
     """
 
     name: ClassVar[str] = "weighted_majority"
@@ -98,7 +106,14 @@ class WeightedMajority(Majority):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Blum(WeightedMajority):
-    """The right classifiers also gain a half: only the ratio 0.5 / 1.5 matters to a vote."""
+    """Blum's variant of Weighted Majority, in which the right classifiers gain weight too.
+
+    When the vote is wrong, the wrong classifiers' weights are multiplied by `beta`, and the right
+    ones' by 1.5. Only the ratio of those two factors matters to a vote.
+
+    Args:
+        beta: the factor for a wrong classifier, strictly between 0 and 1.
+    """
 
     name: ClassVar[str] = "blum"
 
@@ -108,7 +123,15 @@ class Blum(WeightedMajority):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrackExpert(Majority):
-    """Wrong classifiers lose weight on every item; then each gives a `share` to the others."""
+    """Herbster's variant of Weighted Majority, which the paper calls TrackExp.
+
+    Wrong classifiers lose weight on every item, whether or not the vote was wrong. Each classifier
+    then gives a share of its weight to the others, so that one which has fallen behind can return.
+
+    Args:
+        beta: the factor for a wrong classifier's weight, strictly between 0 and 1.
+        share: the part of its weight that each classifier spreads over the others, in [0, 1].
+    """
 
     name: ClassVar[str] = "track_expert"
 
@@ -123,7 +146,15 @@ class TrackExpert(Majority):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Adaboost(Majority):
-    """Fixed weights, from boosting on the boosting block with the pool as the weak hypotheses."""
+    """A vote with fixed weights, which AdaBoost learns before the stream starts.
+
+    It boosts on the environment's boosting block, with the pool's classifiers as the weak
+    hypotheses. It needs two classes.
+
+    Args:
+        rounds: the most rounds of boosting, from 1 to 10,000. It stops sooner if no classifier
+            beats chance on the weighted rows.
+    """
 
     name: ClassVar[str] = "adaboost"
     needs: ClassVar[frozenset[str]] = Majority.needs | {"pool", "two classes"}
