@@ -123,12 +123,13 @@ class Adaptive(Network):
 class ACAP(Adaptive):
     """Adaptive Contexts and Adaptive Partitions: the paper's algorithm, with its faults.
 
+    The paper is Tekin, Canzian and van der Schaar, "Context-Adaptive Big Data Stream Mining".
+
     Each learner cuts each context type into intervals, called cubes. A cube of level l splits in
-    two once A 2^(p l) of the learner's items have arrived in it. While an arm has at most D1 =
-    scale t^z ln t samples in one of the cubes that hold the item, the learner explores. Otherwise
-    it plays the arm with the highest mean less cost, in whichever type gives that arm its best
-    mean. Its arms are its own classifiers and the other learners, which it trains before it
-    explores them.
+    two once A 2^(p l) of the learner's items have arrived in it. A learner's arms are its own
+    classifiers and the other learners, which it trains before it explores them. It explores while
+    an arm has at most D1 = scale t^z ln t samples in one of the cubes that hold the item. Otherwise
+    it plays the arm with the highest mean less cost, valuing each arm by its best type.
 
     `learn_from`, `combine` and `inherit` are attempted repairs that the paper does not have. To
     change the rule itself, override `control` or `split_after`.
