@@ -1,3 +1,5 @@
+from . import control as control
+from . import theory as theory
 from .analysis.bands import band as band
 from .analysis.exponents import estimate_exponent as estimate_exponent
 from .analysis.judgement import judge as judge

@@ -81,7 +81,12 @@ def limit_of(policy: Any, problem: Problem) -> Limit | None:
 
 
 def predict_floor(
-    policy: Policy, env: Environment, *, costs: Costs | None = None, **settings: Any
+    policy: Policy,
+    env: Environment,
+    *,
+    costs: Costs | None = None,
+    learners: int = 1,
+    horizon: int | None = None,
 ) -> Floor:
     """Predict the regret per slot that a policy keeps for ever, without simulating a run.
 
@@ -94,7 +99,7 @@ def predict_floor(
             no prediction.
         env: an environment that lists "accuracy" in its `offers`.
         costs: what the learners pay for their arms. None means nothing.
-        **settings: `learners` and `horizon`, as in `run`.
+        learners, horizon: as in `run`.
 
     Returns:
         A named tuple of two floors: `regret`, against the paper's benchmark, and `regret_full`,
@@ -107,7 +112,8 @@ def predict_floor(
     >>> round(predict_floor(ACAP(), Decoy()).regret, 2)
     0.1
     """
-    (point,) = plan.fit([Point(policy, env, Run(**settings), costs or Costs())])
+    run = Run(learners=learners, horizon=horizon)  # type: ignore[arg-type]
+    (point,) = plan.fit([Point(policy, env, run, costs or Costs())])
     limit = limit_of(point.policy, point.problem)
     if "accuracy" not in env.offers or not _is_plain(point) or limit is None:
         raise InputError(

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ import acap_jax
 from acap_jax import Stream
 
 PUBLIC = {name: getattr(acap_jax, name) for name in acap_jax.__all__}
+PUBLIC = {name: thing for name, thing in PUBLIC.items() if not inspect.ismodule(thing)}
 CALLABLES = PUBLIC | {
     "Stream.of_models": Stream.of_models,
     "Stream.of_predictions": Stream.of_predictions,
@@ -63,3 +65,10 @@ def test_it_lists_no_setting_that_it_lacks(name):
 
 def test_completion_offers_every_public_name():
     assert {"ACAP", "Tent", "run"} <= PUBLIC.keys() <= set(dir(acap_jax))
+    assert {"control", "theory"} <= set(dir(acap_jax))
+    assert list(inspect.signature(acap_jax.ACAP).parameters) == acap_jax.ACAP.names()
+
+
+def test_the_api_page_has_every_public_name():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    assert set(acap_jax.__all__) - set(re.findall(r"`(\w+)", page)) == set()

@@ -244,3 +244,8 @@ def test_check_finds_a_stated_mean_that_is_not_the_mean():
     assert check(Swapped()) == [
         "Item.mean_reward[0] is not the mean of Item.reward[0], so regret would be wrong"
     ]
+
+
+def test_the_linear_bandit_is_the_one_in_the_docs():
+    page = (EXAMPLE.parent / "own-problems.md").read_text()
+    assert (EXAMPLE / "linear_bandit.py").read_text() in page

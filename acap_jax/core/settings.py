@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
@@ -100,8 +101,19 @@ def derived(default: Any) -> Any:
 _fields: Callable[[Any], tuple[Any, ...]] = functools.lru_cache(256)(dataclasses.fields)
 
 
+class _Signature:
+    """So that `help` and completion offer a class's settings, and not what is derived."""
+
+    def __get__(self, _: object, kind: Any) -> inspect.Signature:
+        hidden = {"self", *(f.name for f in dataclasses.fields(kind) if "derived" in f.metadata)}
+        arguments = inspect.signature(kind.__init__).parameters.values()
+        return inspect.Signature([one for one in arguments if one.name not in hidden])
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    __signature__ = _Signature()
+
     section: ClassVar[str] = ""
     """What users write before a field's name, as in `policy.z`."""
 

@@ -267,6 +267,7 @@ class Published(Recorded):
         return record_published(self.name, self.folder, content, self.arms, self.ridge)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class R1(Published):
     """The paper's R1: KDD Cup 1999 network connections, each an attack or normal.
 
@@ -286,6 +287,7 @@ class R1(Published):
     name = "r1"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class R2(Published):
     """The paper's R2: New South Wales electricity prices, each up or down.
 
@@ -297,6 +299,7 @@ class R2(Published):
     name = "r2"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class R3(Published):
     """The paper's R3: patches of forest, each of the first cover type or of another.
 
@@ -308,6 +311,7 @@ class R3(Published):
     name = "r3"
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class R4(Published):
     """The paper's R4: PAKDD 2009 credit applicants, each a bad or a good risk.
 
