@@ -85,6 +85,7 @@ def test_the_report(report):
         "01-heat-map.pdf",
         "02-curves.pdf",
         "03-partition.pdf",
+        "winners.pdf",
     ]
     (test,) = pd.read_csv(report / "differences.csv").to_dict("records")
     assert test["seeds"] == 4
@@ -111,4 +112,4 @@ def test_the_page_in_a_browser(report, tmp_path):
         timeout=60,
     )
     assert "<title>acap report</title>" in dom
-    assert dom.count('src="data:image/png') == 3
+    assert dom.count('src="data:image/png') == 4

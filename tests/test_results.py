@@ -99,7 +99,7 @@ def test_points_with_different_seeds_line_up_by_seed_number():
 def test_the_plot_says_which_band_it_shows(results, kind, words):
     figure = plot_curves(results, band=kind)
     assert words in " ".join(figure.get_supxlabel().split())
-    np.testing.assert_array_equal(figure.axes[0].lines[1].get_ydata(), results["regret_mean"][1])
+    np.testing.assert_array_equal(figure.axes[1].lines[0].get_ydata(), results["regret_mean"][1])
 
 
 def test_users_text_stays_text(results, tmp_path):
@@ -109,9 +109,8 @@ def test_users_text_stays_text(results, tmp_path):
     )
     figure = plot_curves(named, axes="log")
     figure.savefig(tmp_path / "plot.png", dpi=20)
-    assert [
-        text.get_text().split(",")[0].strip() for text in figure.axes[0].get_legend().texts
-    ] == names
+    shown = [text.get_text().strip() for text in figure.legends[0].texts]
+    assert sorted(shown) == sorted(names)
     write_csv(summarise(named), tmp_path / "summary.csv")
     assert pd.read_csv(tmp_path / "summary.csv")["case"][0] == "'=1+1"
 

@@ -1,15 +1,13 @@
 """Confidence bands for an expected curve, and the spread of single runs around it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import xarray as xr
 
+from acap_jax.analysis.naming import check_metric, metric_names, own_metrics
+from acap_jax.analysis.subsets import for_selected_seeds
 from acap_jax.core.errors import InputError
 from acap_jax.core.settings import one_of
 from acap_jax.results.intervals import pointwise_critical
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 KINDS = one_of("simultaneous", "pointwise", "quantiles")
 SUMS = ("regret", "peer_calls", "main_context")
@@ -19,13 +17,32 @@ FEW_SEEDS, SKEW, SKEW_SQUARED = 2.5, 0.5, 8.0
 
 
 def band(
-    results: "xr.Dataset", metric: str, kind: str = "simultaneous"
-) -> tuple["xr.DataArray", "xr.DataArray"]:
+    results: xr.Dataset, metric: str, kind: str = "simultaneous"
+) -> tuple[xr.DataArray, xr.DataArray]:
     """The lower and upper curve of each point, at the confidence that the results were made with.
 
-    "quantiles" gives the 5% and 95% quantiles over seeds, which is no confidence band.
+    Args:
+        results: what `run` or `load_results` gave, or a selection of its points and seeds. A
+            selection of seeds needs their curves, which `curves` and `curve_megabytes` keep.
+        metric: the name of a metric, such as "regret".
+        kind: "simultaneous" holds the expected curve at all saved slots at once, and "pointwise"
+            at any one slot. "quantiles" gives the 5% and 95% quantiles over seeds, which show how
+            single runs vary and are no confidence band.
+
+    Returns:
+        The lower and the upper edge, each with the dimensions of `results["slot"]`.
     """
     KINDS.apply("the kind of band", kind)
+    low, high = edges(for_selected_seeds(results, check_metric(results, metric)), metric, kind)
+    return (low, high) if "point" in results.dims else (low[0], high[0])
+
+
+def is_a_sum(results: xr.Dataset, metric: str) -> bool:
+    return metric.startswith(SUMS) and metric not in own_metrics(results)
+
+
+def edges(results: xr.Dataset, metric: str, kind: str) -> tuple[xr.DataArray, xr.DataArray]:
+    """From the stored statistics, whichever seeds are at hand."""
     if f"{metric}_{'mean' if kind == 'pointwise' else 'critical'}" not in results:
         raise InputError(
             f"these results have no {kind} band for {metric!r}: run with curves=[{metric}]"
@@ -42,7 +59,7 @@ def band(
     return mean - margin, mean + margin
 
 
-def _margins(results: "xr.Dataset", metric: str) -> tuple["xr.Variable", "xr.Variable"]:
+def _margins(results: xr.Dataset, metric: str) -> tuple[xr.Variable, xr.Variable]:
     """The bootstrap's band, widened for what a few seeds do not show.
 
     A rare seed that goes astray for good moves the mean, and a sample without one has a low mean
@@ -55,7 +72,10 @@ def _margins(results: "xr.Dataset", metric: str) -> tuple["xr.Variable", "xr.Var
     seeds, slot = results.variables["seeds"], results.variables["slot"]
     along = [axis for axis in mean.dims if axis == "checkpoint"]
     # As if one seed differed by one item, unless the run has no chance in it at all.
-    item = (1 if metric.startswith(SUMS) else 1 / slot) * (se.max(along) > 0)
+    per_item = 1 if is_a_sum(results, metric) else 1 / slot
+    # Where an item is not just right or wrong, the widest spread of one gives its size.
+    size = (se * seeds**0.5 / (per_item * slot)).max(along)
+    item = per_item * size.where(~_is_counted(results, metric), size > 0)
     margin = critical * (se**2 + item**2 / (seeds * (seeds - 1).clip(1))) ** 0.5
 
     # For a mild skew, the mean lies a sixth of it above the middle, in standard deviations.
@@ -66,8 +86,16 @@ def _margins(results: "xr.Dataset", metric: str) -> tuple["xr.Variable", "xr.Var
         is_new = slot != slot.shift(checkpoint=1)
         skew = (skew * is_new).cumsum(along) / is_new.cumsum(along)
 
-    def reach(lean: "xr.Variable") -> "xr.Variable":
+    def reach(lean: xr.Variable) -> xr.Variable:
         lean = lean.clip(0) / seeds**0.5
         return margin * (1 + FEW_SEEDS / seeds + SKEW * lean + SKEW_SQUARED * lean**2)
 
     return reach(-skew), reach(skew)
+
+
+def _is_counted(results: xr.Dataset, metric: str) -> xr.Variable:
+    """Whether an item adds about 1 at most. Real-valued rewards and own metrics have any unit."""
+    if metric in own_metrics(results) or "error" not in metric_names(results):
+        return xr.Variable((), False)
+    errors = results.variables.get("error_mean", results.variables["seeds"])
+    return errors.notnull().any([axis for axis in errors.dims if axis != "point"])

@@ -19,10 +19,13 @@ class Entry(NamedTuple):
     """One point of one run."""
 
     label: str
-    family: str
+    family: int
     """The points that compete to stand for one policy."""
     values: pd.Series
-    """Its metric at the horizon, by seed. Lower is better."""
+    """Its metric at the horizon, by seed."""
+    point: int = 0
+    is_dropped: bool = False
+    """By a race. It then counts as tried, and takes no further part."""
 
 
 def interval(values: pd.Series, confidence: float) -> dict[str, float]:
@@ -58,36 +61,41 @@ def chooses(seeds: Any) -> np.ndarray:
     return np.asarray(np.asarray(seeds) % 2 == 0)
 
 
-def winners(entries: Sequence[Entry], confidence: float) -> Iterator[tuple[Entry, dict[str, Any]]]:
+def winners(
+    entries: Sequence[Entry], confidence: float, higher_is_better: bool = False
+) -> Iterator[tuple[Entry, dict[str, Any]]]:
     """Each family's best point, with only the seeds that had no part in choosing it.
 
-    The best of many looks better than it is on the seeds that chose it.
+    The best of many looks better than it is on the seeds that chose it. A race's winner has only
+    fresh seeds, and no rivals left.
     """
-    for family in dict.fromkeys(entry.family for entry in entries):
-        rivals = [entry for entry in entries if entry.family == family]
-        best = rivals[0]
-        if len(rivals) > 1:
+    for family in dict.fromkeys(entry.family for entry in entries if not entry.is_dropped):
+        tried = [entry for entry in entries if entry.family == family]
+        best, *others = rivals = [entry for entry in tried if not entry.is_dropped]
+        if others:
             if min(len(entry.values) for entry in rivals) < FEWEST_TO_SPLIT:
                 continue
-            best = min(rivals, key=lambda own: own.values.values[chooses(own.values.index)].mean())
+            best = (max if higher_is_better else min)(
+                rivals, key=lambda own: own.values.values[chooses(own.values.index)].mean()
+            )
             best = best._replace(values=best.values[~chooses(best.values.index)])
         yield (
             best,
-            {"winner": best.label, "settings tried": len(rivals)}
+            {"winner": best.label, "settings tried": len(tried)}
             | interval(best.values, confidence),
         )
 
 
 def differences(
-    entries: Sequence[Entry], confidence: float, is_fixed: bool = False
+    entries: Sequence[Entry], best: Sequence[Entry], confidence: float, is_fixed: bool = False
 ) -> list[dict[str, Any]]:
-    """Of points on one problem.
+    """Of points on one problem, or of just the `best` if they are many.
 
     A fixed stream gets no p-value. Its own luck is the same in every seed, so two equally good
     policies would come out as different on most streams.
     """
-    if len(entries) > ALL_PAIRS:
-        entries = [entry for entry, _ in winners(entries, confidence)]
+    entries = [entry for entry in entries if not entry.is_dropped]
+    entries = best if len(entries) > ALL_PAIRS else entries
     return [
         {"first": one.label, "second": other.label}
         | paired_test(one.values, other.values, confidence)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from acap_jax.core.errors import InputError
 from acap_jax.core.settings import one_of
 from acap_jax.results.intervals import pointwise_critical
 
@@ -124,14 +125,28 @@ def estimate_exponent(
     mean slope. The interval holds every window's bootstrap interval over seeds, so it reflects the
     choice of window as well as the noise.
 
-    `kind` is "running" for sums along one run, "final" for the sums of runs with x as their
-    horizon, and "average" for such runs' values per slot. If the curves cover only a `share` [x]
-    of the slots, they are scaled up to all, or a rising share would look like faster growth.
+    Args:
+        x: the slots, the horizons or whatever else the curves grow with.
+        curves: a row for each seed, such as `results["regret_curves"][0]`. All its rows count.
+            Their dimension is `curve_seed`, which `results.sel(seed=...)` leaves whole, so pick
+            seeds with `.sel(curve_seed=...)`.
+        period: the factor in x after which the curve's staircase repeats.
+        log_factor: whether to divide the curves by ln x first.
+        confidence: the level of the intervals.
+        kind: "running" for sums along one run, "final" for the sums of runs with x as their
+            horizon, and "average" for such runs' values per slot.
+        share: the share of the slots that the curves cover, at each x. They are scaled up to all
+            slots, or a rising share would look like faster growth.
+
+    Returns:
+        An estimate with `exponent`, `low` and `high`, or with a `problem` that says why not.
 
     >>> x = np.geomspace(1, 1e6, 200)
     >>> round(estimate_exponent(x, np.outer([0.9, 1.1], x**0.7 * np.log(x))).exponent, 3)
     0.7
     """
+    if "seed" in getattr(curves, "coords", ()) and "curve_seed" in getattr(curves, "dims", ()):
+        raise InputError("curves: selecting by seed leaves them whole, so use .sel(curve_seed=...)")
     linear = float(KINDS.apply("kind", kind) != "average")
     shares = np.broadcast_to(share, np.shape(x))
     x, first = np.unique(np.asarray(x, float), return_index=True)

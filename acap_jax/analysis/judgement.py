@@ -18,10 +18,19 @@ class Verdict(NamedTuple):
 
 
 def judge(estimate: Estimate, theory: float, no_learning: float = 1.0) -> Verdict:
-    """Compare with an upper bound on the exponent.
+    """Compare an estimated exponent with an upper bound on it.
 
-    `no_learning` is the exponent of a policy that never improves. To be consistent, the curve and
-    what it has added of late must keep to the bound, be clear of no learning, and not bend up.
+    To be consistent, the curve and what it has added of late must keep to the bound, be clear of
+    no learning, and not bend up.
+
+    Args:
+        estimate: what `estimate_exponent` gave.
+        theory: the exponent that is claimed as an upper bound.
+        no_learning: the exponent of a policy that never improves. It is 1 for a sum, and 0 for an
+            average per slot.
+
+    Returns:
+        A `verdict`, which is "consistent", "violated" or "inconclusive", and its `reason`.
     """
     if estimate.problem:
         return Verdict("inconclusive", estimate.problem)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from acap_jax.core.errors import InputError, suggestion
+
 MOST_NOTICES = 10
 NAMES = ("run", "case", "policy", "env")
 SHORT = {"env.context_types": "D", "env.classifiers": "K", "learners": "M", "horizon": "T"}
@@ -15,8 +17,37 @@ SHUFFLED = "seeds, each with its own order of the same rows"
 FIXED = "the policy's own draws and any lost labels, on one fixed stream"
 
 
+def metric_names(results: xr.Dataset) -> list[str]:
+    return list(json.loads(results.attrs["metrics"]))
+
+
+def own_metrics(results: xr.Dataset) -> list[str]:
+    """Those that the user defined."""
+    return list(json.loads(results.attrs.get("own_metrics", "[]")))
+
+
+def check_metric(results: xr.Dataset, metric: str) -> str:
+    if f"{metric}_mean" not in results:
+        known = [name for name in metric_names(results) if f"{name}_mean" in results]
+        raise InputError(f"these results have no metric {metric!r}; {suggestion(metric, known)}")
+    return metric
+
+
+def is_raced(results: xr.Dataset) -> bool:
+    return "race" in results.coords
+
+
+def is_dropped(results: xr.Dataset) -> np.ndarray:
+    """[point] Whether a race gave it up early, so that it has few seeds and a biased mean."""
+    if not is_raced(results):
+        return np.zeros(results.sizes["point"], bool)
+    return np.asarray(results["race"].values == "dropped")
+
+
 def swept_keys(results: xr.Dataset) -> list[str]:
-    return list(json.loads(results.attrs["swept"]))
+    """What a race decided is no setting."""
+    outcomes = ("race", "seeds", "first_seed") if is_raced(results) else ()
+    return [key for key in json.loads(results.attrs["swept"]) if key not in outcomes]
 
 
 def key_columns(results: xr.Dataset, without: Collection[str] = ()) -> list[dict[str, Any]]:
@@ -48,7 +79,9 @@ def describe(
         for k in dict.fromkeys([*NAMES, *swept_keys(results)])
         if k in results.coords and k not in without
     ]
-    columns = {key: [_setting(key, value) for value in results[key].values[points]] for key in keys}
+    columns = {
+        key: [setting_text(key, value) for value in results[key].values[points]] for key in keys
+    }
     shared = [
         texts[0]
         for key, texts in columns.items()
@@ -85,7 +118,7 @@ def _differing(results: xr.Dataset, points: np.ndarray) -> list[str]:
     ]
 
 
-def _setting(key: str, value: str | float) -> str:
+def setting_text(key: str, value: str | float) -> str:
     if key in NAMES or value == "":
         return str(value)
     name = SHORT.get(key, key.removeprefix("policy."))
@@ -119,8 +152,8 @@ def nan_notices(results: xr.Dataset) -> list[str]:
     points, seeds = np.flatnonzero(counts), results["seeds"].values
     names = key_columns(results.isel(point=points[:MOST_NOTICES]))
     notices = [
-        f"{', '.join(filter(None, map(_setting, name, name.values())))}: the final state holds NaN "
-        f"in {counts[point]:,} of {seeds[point]:,.0f} seeds, so their results may mean nothing"
+        f"{', '.join(filter(None, map(setting_text, name, name.values())))}: the final state holds "
+        f"NaN in {counts[point]:,} of {seeds[point]:,.0f} seeds, so their results may mean nothing"
         for point, name in zip(points, names, strict=False)
     ]
     more = len(points) - MOST_NOTICES

@@ -9,9 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from acap_jax.analysis import summary, windows
-from acap_jax.analysis.naming import caveat
-from acap_jax.analysis.plots import Plot, plot_curves, plot_window_error, save_figure
+from acap_jax.analysis.naming import caveat, metric_names
+from acap_jax.analysis.plots import Plot, plot_curves, plot_window_error
 from acap_jax.analysis.studies import STUDIES, Outline, check_needs
+from acap_jax.analysis.style import save_figure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ def write_outputs(results: xr.Dataset, folder: Path, drawing: Drawing) -> str:
             drawing.study, _outlines(results), json.loads(results.attrs["config"])["curves"]
         )
     summary.write_csv(summary.summarise(results), folder / "summary.csv")
-    for metric in summary.metric_names(results):
+    for metric in metric_names(results):
         if f"{metric}_critical" in results:
             figure = plot_curves(results, metric, drawing.plot.band, drawing.plot.axes)
             save_figure(figure, folder / f"{metric}.png")
@@ -63,7 +64,7 @@ def _write_windows(results: xr.Dataset, folder: Path, window: int) -> str:
 def _outlines(results: xr.Dataset) -> list[Outline]:
     keys = [str(key) for key in results.coords if results[key].dims == ("point",)]
     settings: Any = pd.DataFrame({key: results[key].values for key in keys}).to_dict("records")
-    names = summary.metric_names(results)
+    names = metric_names(results)
     has = pd.DataFrame({name: results[f"{name}_mean"].values[:, -1] for name in names}).notna()
     return [
         Outline(

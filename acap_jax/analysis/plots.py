@@ -1,41 +1,30 @@
-"""Expected curves with their bands."""
+"""Expected curves with their bands: a panel for each problem, with its policies together."""
 
 import dataclasses
-import functools
-import math
-import textwrap
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
-import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
 from acap_jax.analysis import bands, windows
-from acap_jax.analysis.naming import caveat, describe
-from acap_jax.analysis.summary import metric_names
+from acap_jax.analysis.lineup import Lineup, Words
+from acap_jax.analysis.naming import caveat, check_metric, is_dropped, metric_names
+from acap_jax.analysis.panels import Curve, Panel, draw_on, figure_of
+from acap_jax.analysis.subsets import for_selected_seeds
+from acap_jax.core.errors import InputError
 from acap_jax.core.settings import SLOTS, Settings, one_of, structural
-from acap_jax.core.storage import replacing
 from acap_jax.results.options import headline
 
-STYLE = {
-    "text.parse_math": False,  # a user's $ stays a $
-    "font.size": 10,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-}
-NAMED_CURVES, LABEL_WIDTH = 10, 60
-MOST_PANELS = 15
+NAMED_CURVES, MOST_PANELS = 10, 24
 NO_BAND = "A band needs the seeds' curves, which curves=[error] and curve_megabytes keep."
-AXIS_LABELS = {"regret": "Regret", "error": "Error rate so far"}
+AXIS_LABELS = {"regret": "Regret", "error": "Error rate so far", "reward": "Mean reward so far"}
+SCALES = one_of("linear", "log")
+
+Labels = Mapping[str, str] | Sequence[str] | None
+OwnAxes = Axes | Sequence[Axes] | np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,201 +32,214 @@ class Plot(Settings):
     section: ClassVar[str] = "plot."
 
     band: str = structural("simultaneous", bands.KINDS)
-    axes: str = structural("linear", one_of("linear", "log"))
+    axes: str = structural("linear", SCALES)
     window: int | None = structural(None, SLOTS)
 
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+@dataclasses.dataclass(frozen=True)
+class Quantity:
+    """What is drawn, as arrays [point, slot]. A point that lacks it has NaN."""
+
+    metric: str
+    name: str
+    is_a_rate: bool
+    slots: np.ndarray
+    mean: np.ndarray
+    band: str
+    edges: Callable[[np.ndarray], Sequence[np.ndarray]]
+    """The band of some points, since those of a whole sweep would take long."""
+
+    @classmethod
+    def of(
+        cls, results: xr.Dataset, metric: str, band: str, among: Any = slice(None)
+    ) -> "Quantity":
+        """With the band that was asked for, if all the points that it is `among` have it."""
+        mean = results[f"{metric}_mean"].values
+        needs_one = ~np.isnan(mean[:, -1]) & ~is_dropped(results)
+        quantiles = results.variables.get(f"{metric}_quantiles")
+        if quantiles is None or (needs_one & np.isnan(quantiles.values[:, -1, 0]))[among].any():
+            band = "pointwise"  # the only one that needs no per-seed curves
+
+        def edges(points: np.ndarray) -> list[np.ndarray]:
+            return [edge.values for edge in bands.edges(results.isel(point=points), metric, band)]
+
+        name, is_a_rate = AXIS_LABELS.get(metric, metric), not bands.is_a_sum(results, metric)
+        return cls(metric, name, is_a_rate, results["slot"].values, mean, band, edges)
+
+    @classmethod
+    def in_windows(cls, results: xr.Dataset, window: int) -> "Quantity":
+        table = windows.window_error(results, window)
+        table["step"] = table.groupby("point").cumcount()
+        wide = table.pivot(index="point", columns="step", values=["slot", "mean", "low", "high"])
+        slots, mean, low, high = (
+            wide[name].reindex(range(results.sizes["point"])).ffill(axis=1).to_numpy(float)
+            for name in ("slot", "mean", "low", "high")
+        )
+        name = f"Error rate over the last {span(windows.lengths(table))} slots"
+        return cls("error", name, False, slots, mean, "pointwise", lambda n: (low[n], high[n]))
+
+    def curves(
+        self, points: np.ndarray, labels: Iterable[str], looks: Iterable[tuple[int, int]]
+    ) -> list[Curve]:
+        arrays = self.slots[points], self.mean[points], *self.edges(points)
+        return [Curve(*fields) for fields in zip(labels, looks, *arrays, strict=True)]
 
 
-def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    @functools.wraps(draw)
-    def with_style(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-            return draw(*args, **kwargs)
-
-    return with_style
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    # Journals refuse the default Type 3 fonts, and a sweep's curves draw faster in parts.
-    options: Any = {"pdf.fonttype": 42, "agg.path.chunksize": 2000}
-    with replacing(path) as partial, matplotlib.rc_context(options):
-        figure.savefig(partial, format=path.suffix[1:])
-
-
-def save_captioned(figure: Figure, results: xr.Dataset, path: Path, remark: str = "") -> None:
-    """With a line above it that says what its intervals are over."""
-    level = f"{100 * results.attrs['confidence']:g}% confidence."
-    figure.suptitle(f"{remark} {level} {caveat(results)}".strip(), fontsize=8, color="0.3")
-    save_figure(figure, path)
-
-
-def line_style(number: int) -> dict[str, Any]:
-    return {
-        "color": f"C{number % 10}",
-        "linestyle": ("-", "--", ":", "-.")[number // 10 % 4],
-        "linewidth": 1.3,
-    }
-
-
-class PlainLogFormatter(LogFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return f"{x:g}" if super().__call__(x, pos) else ""
-
-
-def log_axes(*panels: Axes) -> None:
-    """With plain numbers at the ticks, since the style turns maths off."""
-    for panel in panels:
-        panel.set_xscale("log")
-        panel.set_yscale("log", nonpositive="mask")
-        for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_formatter("{x:g}")
-            axis.set_minor_formatter(PlainLogFormatter(minor_thresholds=(1, 0.4)))
-
-
-def final_values(
-    panel: Axes, results: xr.Dataset, metric: str, x: np.ndarray, points: np.ndarray, **style: Any
-) -> None:
-    """A metric at the horizon against a setting, with confidence intervals."""
-    low, high = (edge.values[points, -1] for edge in bands.band(results, metric, "pointwise"))
-    mean = results[f"{metric}_mean"].values[points, -1]
-    panel.errorbar(x[points], mean, (high - low) / 2, marker="o", markersize=3, **style)
-
-
-@styled
 def plot_curves(
-    results: xr.Dataset, metric: str | None = None, band: str = "simultaneous", axes: str = "linear"
-) -> Figure:
-    """Mean curves of `metric`, by default the headline. Past ten, only the lowest are named."""
-    metric = metric or headline(metric_names(results))
-    parts = [
-        name
-        for part in ("mean", "se", "critical", "quantiles")
-        if (name := f"{metric}_{part}") in results
-    ]
-    results = results[parts].isel(point=results[f"{metric}_mean"][:, -1].notnull().values)
-    if (
-        f"{metric}_critical" not in results
-        or (results[f"{metric}_quantiles"].isnull().all(("checkpoint", "quantile"))).any()
-    ):
-        band = "pointwise"  # the only one that needs no per-seed curves
-    low, high = (edge.to_numpy() for edge in bands.band(results, metric, band))
-    mean, slots = results[f"{metric}_mean"].to_numpy(), results["slot"].to_numpy()
-    figure = _curves(results, slots, mean, low, high, AXIS_LABELS.get(metric, metric), band)
-    if axes == "log":
-        log_axes(*figure.axes)
-    elif metric == "error":
-        _skip_first_slots(figure.axes[0], slots, low, high, mean)
-    return figure
-
-
-@styled
-def plot_window_error(results: xr.Dataset, window: int) -> Figure:
-    """The error over the last `window` slots, or as near to that as the saved slots allow."""
-    table = windows.window_error(results, window)
-    table["step"] = table.groupby("point").cumcount()
-    slots, mean, low, high = (
-        table.pivot(index="point", columns="step", values=name).ffill(axis=1).to_numpy()
-        for name in ("slot", "mean", "low", "high")
-    )
-    label = f"Error rate over the last {_span(windows.lengths(table))} slots"
-    return _curves(results, slots, mean, low, high, label, "pointwise")
-
-
-def _curves(
     results: xr.Dataset,
-    slots: np.ndarray,
-    mean: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    label: str,
-    band: str,
+    metric: str | None = None,
+    band: str = "simultaneous",
+    axes: str = "linear",
+    *,
+    ax: OwnAxes = None,
+    labels: Labels = None,
 ) -> Figure:
-    """The arrays are [point, slot]."""
-    panels = _panels(results, np.arange(len(mean)))
-    columns = min(3, len(panels))
-    rows = math.ceil(len(panels) / columns)
-    figure = Figure((2.2 + 4 * columns, 0.6 + 3.6 * rows), dpi=200, layout="constrained")
-    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
-    for spare in grid[len(panels) :]:
-        spare.remove()
-    for panel, members in zip(grid, panels, strict=False):
-        ranked = members[np.argsort(mean[members, -1], kind="stable")]
-        title, labels = describe(results, members)
-        is_crowded = len(members) > NAMED_CURVES and len(labels[ranked[0]]) > LABEL_WIDTH
-        most = NAMED_CURVES // 2 if is_crowded else NAMED_CURVES  # or the legend would overflow
-        named, rest = np.sort(ranked[:most]), ranked[most:]
-        for point in named:
-            (line,) = panel.plot(
-                slots[point],
-                mean[point],
-                linewidth=1.2,
-                label=f" {textwrap.fill(labels[point], LABEL_WIDTH)}",
-            )
-            panel.fill_between(
-                slots[point],
-                low[point],
-                high[point],
-                color=line.get_color(),
-                alpha=0.25,
-                linewidth=0,
-            )
-        if len(rest):
-            gap = np.full((len(rest), 1), np.nan)
-            x, y = (np.hstack([values[rest], gap]).ravel() for values in (slots, mean))
-            panel.plot(
-                x,
-                y,
-                color="0.8",
-                linewidth=0.4,
-                zorder=1,
-                rasterized=True,
-                label=f" {len(rest)} more, all ending higher",
-            )
-        panel.set(title=textwrap.fill(title, 48), xlabel="Slot")
-        panel.locator_params(axis="x", nbins=5)
-        if len(members) > 1:
-            panel.legend().set_in_layout(False)
-    for panel in grid[::columns]:
-        panel.set_ylabel(label)
-    caption = _caption(results, band, has_band=not np.isnan(low).all())
-    figure.supxlabel(textwrap.fill(caption, 30 + 55 * columns), fontsize=8, color="0.3")
-    return figure
+    """Draw the mean curves with their bands, with a panel for each problem.
+
+    If a problem has more than ten points, or the run was a race, each policy's best setting is
+    named and its other settings are faint. The figure is as wide as one column of a paper.
+
+    Args:
+        results: what `run` or `load_results` gave, or a selection of its points and seeds.
+        metric: the metric to draw. By default it is regret, or else error, or else reward.
+        band: "simultaneous", "pointwise" or "quantiles", as in `band`. A metric that was not among
+            the run's `curves` gets the pointwise band.
+        axes: "linear" or "log", the scale of both axes.
+        ax: Matplotlib axes to draw on, in place of a new figure. Give a list with one for each
+            problem, or a single one to have all the problems together. No caption is added.
+        labels: your own names, as a dict such as {"acap": "ACAP", "tent": "Drift"}, or as a list
+            with one for each point. A key is a whole legend entry or title, or a part of one
+            between its commas.
+
+    Returns:
+        The Matplotlib figure.
+    """
+    metric = check_metric(results, metric or headline(metric_names(results)))
+    band, log = bands.KINDS.apply("band", band), SCALES.apply("axes", axes) == "log"
+    results = for_selected_seeds(results, metric)
+    return compare(Lineup(results), Quantity.of(results, metric, band), None, log, ax, labels)
 
 
-def _panels(results: xr.Dataset, points: np.ndarray) -> list[np.ndarray]:
-    """One panel if all curves can be named in it; otherwise one for each case or policy."""
-    for key in ("run", "case", "policy", "env"):
-        if len(points) > NAMED_CURVES and key in results.coords:
-            values = results[key].to_numpy()[points]
-            if 1 < len(distinct := dict.fromkeys(values)) <= MOST_PANELS:
-                return [points[values == value] for value in distinct]
-    return [points]
+def plot_window_error(
+    results: xr.Dataset, window: int, *, ax: OwnAxes = None, labels: Labels = None
+) -> Figure:
+    """Draw the error rate over a sliding window, with a panel for each problem.
+
+    Args:
+        results: what `run` or `load_results` gave, or a selection of its points and seeds.
+        window: the window's length in slots. The nearest that the saved slots allow is used.
+        ax: Matplotlib axes to draw on, as in `plot_curves`.
+        labels: your own names for the curves and the panels, as in `plot_curves`.
+
+    Returns:
+        The Matplotlib figure.
+    """
+    results = for_selected_seeds(results, check_metric(results, "error"))
+    return compare(Lineup(results), Quantity.in_windows(results, window), None, False, ax, labels)
 
 
-def _skip_first_slots(panel: Axes, slots: np.ndarray, *curves: np.ndarray) -> None:
-    """The error rate swings from 0 to 1 in the first slots, which would flatten all the rest."""
-    later = np.stack(curves)[:, slots >= slots[:, -1:] / 100]
-    bottom, top = np.nanmin(later), np.nanmax(later)
-    margin = max(0.08 * (top - bottom), 0.001)
-    panel.set_ylim(bottom - margin, top + margin)
+def compare(
+    lineup: Lineup,
+    quantity: Quantity,
+    problems: Sequence[int] | None = None,
+    log: bool = False,
+    ax: OwnAxes = None,
+    labels: Labels = None,
+) -> Figure:
+    """Of these problems, or of all. A policy's style is the same whichever are drawn."""
+    has_it, results = ~np.isnan(quantity.mean[:, -1]), lineup.results
+    members = {
+        problem: points
+        for problem in (range(len(lineup.problems)) if problems is None else problems)
+        if len(points := lineup.problems[problem][has_it[lineup.problems[problem]]])
+    }
+    if not members:
+        raise InputError(f"none of these points has values of {quantity.metric}: select others")
+    drawn = list(members)[: MOST_PANELS if ax is None else None]
+    own_axes = [] if ax is None else list(np.ravel(np.array(ax, object)))
+    is_merged = len(own_axes) == 1 < len(drawn)
+    if ax is not None and not (
+        all(isinstance(own, Axes) for own in own_axes) and (is_merged or own_axes[len(drawn) - 1 :])
+    ):
+        raise InputError(
+            f"ax: give one Matplotlib Axes, or one for each of the {len(drawn)} problems"
+        )
+
+    names_all = max(map(len, lineup.problems)) <= NAMED_CURVES and not lineup.dropped.any()
+    named = {
+        n: members[n] if names_all else lineup.leaders(n, members[n], quantity.metric)
+        for n in drawn
+    }
+    points = np.concatenate(list(named.values()))
+    words = [lineup.label(n) + lineup.titles[lineup.problem[n]] * is_merged for n in points]
+    if labels is None or isinstance(labels, Mapping):
+        texts = [_renamed(own, labels) for own in words]
+    elif isinstance(labels, str) or len(labels := list(labels)) != len(has_it):
+        raise InputError(f"labels: give a dict, or a list of {len(has_it):,}, one for each point")
+    else:
+        texts = [str(labels[point]) for point in points]
+    looks = _looks(lineup, names_all)
+    if is_merged:
+        looks = {point: (number, 0) for number, point in enumerate(points)}
+    found = quantity.curves(points, texts, [looks.get(n, (lineup.family[n], 0)) for n in points])
+    curves = dict(zip(points, found, strict=True))
+
+    panels = []
+    for problem in drawn:
+        rest = np.setdiff1d(members[problem], named[problem])
+        by_family = {n: rest[lineup.family[rest] == n] for n in np.unique(lineup.family[rest])}
+        faint = [(n, quantity.slots[own], quantity.mean[own]) for n, own in by_family.items()]
+        title, own = _renamed(lineup.titles[problem], labels), [curves[n] for n in named[problem]]
+        panels.append(Panel(title, quantity.name, quantity.is_a_rate, own, faint))
+    if is_merged:  # a colour no longer stands for a policy, so the others are left out
+        panels = [Panel("", quantity.name, quantity.is_a_rate, found)]
+    for own_ax, panel in zip(own_axes, panels, strict=False):
+        draw_on(own_ax, panel, log)
+    if own_axes:
+        return own_axes[0].figure.figure
+
+    has_band = any(not np.isnan(curve.low).all() for curve in found)
+    notes = [caption(results.isel(point=points), quantity.band, has_band)] * bool(found)
+    if lineup.dropped.any():
+        notes.append("Faint: settings that the race dropped, each on the seeds that it ran.")
+    elif any(panel.faint for panel in panels):
+        notes.append("Faint: other settings. These seeds also chose the best, which flatters it.")
+    if len(members) > len(drawn):
+        notes.append(f"These are the first {len(drawn)} of {len(members):,} problems.")
+    return figure_of(panels, " ".join(notes), log)
 
 
-def _span(counts: Any) -> str:
+def _looks(lineup: Lineup, names_all: bool) -> dict[int, tuple[int, int]]:
+    """Where every setting is named, those of a policy are variants of its style."""
+    looks, seen = {}, dict[int, dict[Any, int]]()
+    for points in lineup.problems * names_all:
+        labels = [lineup.label(point) for point in points.tolist()]
+        for place, (point, label) in enumerate(zip(points.tolist(), labels, strict=True)):
+            variants = seen.setdefault(family := lineup.family[point], {})
+            variant = variants.setdefault((label, labels[:place].count(label)), len(variants))
+            looks[point] = (family, variant) if lineup.family.any() else (variant, 0)
+    return looks
+
+
+def _renamed(words: Words, labels: Labels) -> str:
+    own = labels if isinstance(labels, Mapping) else {}
+    parts = (str(own.get(word, word)) for word in words)
+    return str(own.get(", ".join(words), ", ".join(filter(None, parts))))
+
+
+def span(counts: Any) -> str:
     fewest, most = int(counts.min()), int(counts.max())
     return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
-def _caption(results: xr.Dataset, band: str, has_band: bool) -> str:
+def caption(results: xr.Dataset, band: str, has_band: bool = True) -> str:
     if results["seeds"].max() == 1:
         return "One seed, so no band."
-    level = f"{100 * results.attrs['confidence']:g}% confidence band for the expected curve"
+    level = f"{100 * results.attrs['confidence']:g}% confidence band"
     shading = {
         "simultaneous": f"{level}, simultaneous over time",
         "pointwise": f"{level}, pointwise",
         "quantiles": "5% to 95% quantiles over seeds",
     }[band]
     shaded = f"Shaded: {shading}. {caveat(results)}" if has_band else NO_BAND
-    return f"Mean of {_span(results['seeds'])} seeds. {shaded}"
+    return f"Mean of {span(results['seeds'])} seeds. {shaded}"

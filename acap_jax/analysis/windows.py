@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from acap_jax.analysis.naming import intervals_over, key_columns
+from acap_jax.analysis.naming import check_metric, intervals_over, key_columns
+from acap_jax.analysis.subsets import for_selected_seeds
+from acap_jax.core.errors import InputError
 from acap_jax.core.settings import SLOTS
 from acap_jax.results.intervals import pointwise_critical
 
@@ -18,14 +20,23 @@ FEWEST_STEPS, MOST_STEPS = 64, 1024
 
 
 def window_error(results: xr.Dataset, window: int) -> pd.DataFrame:
-    """A row for each point and window, with the mean error from `first_slot` to `slot`.
+    """The mean error rate over a sliding window, for each point that has an error rate.
 
-    The first windows are shorter, since they start at slot 1. `low` and `high` are a pointwise
-    interval, which needs the seeds' curves of `error`.
+    Args:
+        results: what `run` or `load_results` gave, or a selection of its points and seeds.
+        window: the window's length in slots. The nearest that the saved slots allow is used, and
+            the first windows are shorter, since they start at slot 1.
+
+    Returns:
+        A DataFrame with a row for each point and window, from `first_slot` to `slot`. Its `low`
+        and `high` are a pointwise interval, which needs the seeds' curves of `error`.
     """
+    results = for_selected_seeds(results, check_metric(results, "error"))
     window, over, tables = SLOTS.apply("window", window), intervals_over(results), []
     saved, means = results["slot"].values, results["error_mean"].values
     for point, settings in enumerate(key_columns(results)):
+        if np.isnan(means[point, -1]):
+            continue
         ends = _even_steps(saved[point])
         steps = max(1, round(window * len(ends) / saved[point, -1]))
         slots = np.append(0, saved[point, ends])
@@ -41,6 +52,8 @@ def window_error(results: xr.Dataset, window: int) -> pd.DataFrame:
         columns = {"first_slot": slots[starts] + 1, "slot": slots[1:], "mean": mean, "se": se}
         columns |= {"low": mean - margin, "high": mean + margin, "intervals_over": over[point]}
         tables.append(pd.DataFrame({"point": point} | settings | columns))
+    if not tables:
+        raise InputError("none of these points has an error rate: select others")
     return pd.concat(tables, ignore_index=True)
 
 

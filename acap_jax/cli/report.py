@@ -12,7 +12,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "acap-report", description="Compare finished runs on one page."
     )
-    parser.add_argument("runs", nargs="+", type=Path, help="folders that hold a results.nc")
+    parser.add_argument(
+        "runs", nargs="+", type=Path, help="folders that hold a results.nc, or trials 0, 1, ..."
+    )
     parser.add_argument(
         "-o",
         "--out",
@@ -25,12 +27,15 @@ def main() -> None:
     parser.add_argument("--window", type=int, help="also draw the error over so many last slots")
     args = parser.parse_args()
     with one_line_errors():
+        from acap_jax.analysis.naming import check_metric
         from acap_jax.analysis.plots import Plot
         from acap_jax.analysis.report import page, runs
         from acap_jax.core.storage import replacing
 
         window = Plot(window=args.window).window
         results = runs.join(args.runs, error_curves=bool(window))
+        if window:
+            check_metric(results, "error")
         folder = args.out or _new_folder(
             args.runs[0] if args.runs[0].is_dir() else args.runs[0].parent
         )

@@ -50,7 +50,14 @@ def _is_altered(path: Path) -> bool:
 
 
 def load_results(path: str | Path) -> xr.Dataset:
-    """Read a run's folder, or its results.nc."""
+    """Read the results of a finished run, and check that the file is undamaged.
+
+    Args:
+        path: the run's folder, or the results.nc in it.
+
+    Returns:
+        The same xarray Dataset that `run` returns.
+    """
     file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise InputError(f"there is no file {file}: give the folder of a finished run")

@@ -84,9 +84,27 @@ class Moments(NamedTuple):
         scale = 1 / (seeds * (seeds - 1)) if seeds > 1 else np.nan
         return cls(seeds, mean, np.sqrt(np.maximum(squares, 0) * scale))
 
+    @classmethod
+    def over(cls, values: np.ndarray) -> "Moments":
+        """Of [seed, ...], measured from the first, so that seeds which agree have no spread."""
+        offsets = values - values[0]
+        shift = offsets.mean(axis=0)
+        return cls.of(len(values), values[0] + shift, ((offsets - shift) ** 2).sum(axis=0))
+
     @property
     def squares(self) -> Any:
         return self.se**2 * (self.seeds * (self.seeds - 1)) if self.seeds > 1 else 0.0
+
+
+def of_curves(curves: np.ndarray, confidence: float) -> dict[str, Any]:
+    """What results store of a metric, by the endings of its names, from [seed, checkpoint]."""
+    moments, by_slot = Moments.over(curves), curves.T.copy()
+    return {
+        "mean": moments.mean,
+        "se": moments.se,
+        "critical": simultaneous_critical(by_slot, confidence),
+        "quantiles": quantiles(np, by_slot),
+    }
 
 
 def pooled(parts: Sequence[Moments]) -> Moments:

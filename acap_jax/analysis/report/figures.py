@@ -11,8 +11,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from acap_jax.analysis.naming import describe, key_columns, series
-from acap_jax.analysis.plots import AXIS_LABELS, styled
+from acap_jax.analysis.naming import describe, is_dropped, key_columns, series
+from acap_jax.analysis.plots import AXIS_LABELS
+from acap_jax.analysis.style import new_figure, styled
+from acap_jax.results.options import higher_is_better
 
 MOST_TICKS, MOST_TYPES = 12, 32
 
@@ -20,35 +22,39 @@ MOST_TICKS, MOST_TYPES = 12, 32
 def heat_maps(results: xr.Dataset, metric: str) -> Iterator[Figure]:
     """For each policy, over its two numeric keys with most values; others are at the best point."""
     table, mean = pd.DataFrame(key_columns(results)), results[f"{metric}_mean"].values[:, -1]
+    # A setting that a race dropped is never the best, whatever its few seeds gave.
+    loss = np.where(is_dropped(results), np.inf, -mean if higher_is_better(metric) else mean)
     for _, own in table[~np.isnan(mean)].groupby(
-        [key for key in ("run", "case", "policy", "env") if key in table], sort=False
+        [key for key in ("case", "policy", "env") if key in table], sort=False
     ):
         counts = own.select_dtypes("number").nunique().sort_values(ascending=False, kind="stable")
-        best = int(own.index[np.argmin(mean[own.index])])
+        best = int(own.index[np.argmin(loss[own.index])])
         for x, y in itertools.combinations(counts.index[counts > 1], 2):
-            points = next(members for members in series(results, x, (y,)) if best in members)
+            points = next(members for members in series(results, x, (y, "run")) if best in members)
             grid = table.loc[points].assign(mean=mean[points]).pivot_table("mean", y, x)
             if min(grid.shape) > 1:
-                yield _heat_map(
-                    grid, describe(results, points, (x, y))[0], AXIS_LABELS.get(metric, metric)
-                )
+                title = describe(results, points, (x, y, "run"))[0]
+                if np.isinf(loss[points]).any():
+                    title += ". Settings that the race dropped ran few seeds."
+                yield _heat_map(grid, table.loc[best], title, metric)
                 break
 
 
 @styled
-def _heat_map(grid: pd.DataFrame, title: str, label: str) -> Figure:
-    figure = Figure((6.4, 4.6), dpi=130, layout="constrained")
+def _heat_map(grid: pd.DataFrame, best: pd.Series, title: str, metric: str) -> Figure:
+    figure, label = new_figure(4.8, 3.8), AXIS_LABELS.get(metric, metric)
     panel = figure.subplots()
-    figure.colorbar(
-        panel.pcolormesh(grid.to_numpy(), cmap="viridis_r"), label=f"{label}, at the horizon"
-    )
+    colours = "viridis" if higher_is_better(metric) else "viridis_r"
+    mesh = panel.pcolormesh(grid.to_numpy(), cmap=colours)
+    figure.colorbar(mesh, label=f"{label}, at the horizon")
     for axis, values in ((panel.xaxis, grid.columns), (panel.yaxis, grid.index)):
         shown = np.arange(0, len(values), -(-len(values) // MOST_TICKS))
         axis.set_ticks(shown + 0.5, [f"{value:.4g}" for value in values[shown]])
         axis.set_label_text(values.name)
-    row, column = np.unravel_index(np.nanargmin(grid.to_numpy()), grid.shape)
-    panel.plot(column + 0.5, row + 0.5, "r*", label="lowest mean")
-    panel.set_title(textwrap.fill(title, 60), fontsize=10)
+    row, column = (axis.get_loc(best[axis.name]) for axis in grid.axes)
+    panel.plot(column + 0.5, row + 0.5, "k*", markerfacecolor="white", markersize=11, label="best")
+    panel.tick_params("x", labelrotation=45)
+    panel.set_title(textwrap.fill(title, 45), fontsize=10)
     panel.grid(False)
     figure.legend(loc="outside lower right")
     return figure
@@ -80,7 +86,7 @@ def partition(point: xr.Dataset, title: str) -> Figure:
     colours = {
         name: "0.9" if name == "no samples yet" else palette[n] for n, name in enumerate(order)
     }
-    figure = Figure((7.5, 1.5 + 0.45 * max(types, len(order) / 2.5)), dpi=130, layout="constrained")
+    figure = new_figure(7.5, 1.5 + 0.45 * max(types, len(order) / 2.5))
     panel = figure.subplots()
     panel.barh(
         cubes["type"],

@@ -5,29 +5,38 @@ import html
 import io
 import itertools
 import json
-import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from acap_jax.analysis import comparison
 from acap_jax.analysis.comparison import Entry
-from acap_jax.analysis.naming import caveat, describe, intervals_over, is_fixed, nan_notices
-from acap_jax.analysis.plots import plot_curves, plot_window_error, save_figure
-from acap_jax.analysis.report import figures
-from acap_jax.analysis.report.runs import problems
+from acap_jax.analysis.lineup import Lineup
+from acap_jax.analysis.naming import caveat, intervals_over, is_fixed, nan_notices
+from acap_jax.analysis.plots import Quantity, compare
+from acap_jax.analysis.report import figures, winners
+from acap_jax.analysis.report.winners import Winner
+from acap_jax.analysis.style import SAVING, laid_out
 from acap_jax.analysis.summary import summarise, write_csv
 from acap_jax.analysis.windows import window_error
+from acap_jax.core.storage import replacing
+from acap_jax.results.options import higher_is_better
 
 MOST_PROBLEMS, MOST_ROWS, MOST_FIGURES = 8, 30, 6
 OVER = "intervals_over"
-SHOWN = re.compile(
-    "(regret|error)(_mean|_se|_critical|_quantiles)?|error_curves|partition|env_items"
+NARROW, PIXELS_AN_INCH = 4, 100
+"""A figure under so many inches wide is made for print, and the page enlarges it by half."""
+SPLIT = (
+    "Where several settings were tried, even seeds chose the winner and odd seeds scored it. That "
+    "takes four seeds or more."
 )
+RACED = "A race's winner is scored on all its seeds, none of which chose it."
 PAIRED_TESTS = (
     "Student's t on the seeds that both have. Holm's correction covers every test in this report; "
     "the intervals are not corrected."
@@ -41,7 +50,7 @@ STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
 body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
 h2 { border-top: 1px solid #ccc; padding-top: 1rem; overflow-wrap: anywhere }
-img { max-width: 100% } figure { margin: 1rem 0 }
+img { max-width: 100%; vertical-align: top } figure { margin: 1rem 0 }
 figcaption, p.note { color: #555; font-size: 13px }
 div.table { overflow-x: auto } table { border-collapse: collapse; font-size: 13px; border: 0 }
 th, td { padding: 3px 10px; border: 0; border-bottom: 1px solid #ddd; text-align: left }
@@ -66,14 +75,25 @@ class Page:
 
     def figure(self, figure: Figure, kind: str) -> None:
         self._figures += 1
-        name = f"{self._figures:02d}-{kind}.pdf"
-        save_figure(figure, self._folder / name)
-        figure.savefig(image := io.BytesIO(), format="png", dpi=120)
-        source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
-        self._parts.append(
-            f'<figure><img alt="{kind}" src="{source}">'
-            f'<figcaption><a href="{name}">{name}</a></figcaption></figure>'
-        )
+        self.figures([figure], f"{self._figures:02d}-{kind}.pdf")
+
+    def figures(self, pages: Iterable[Figure], name: str) -> None:
+        """They become the pages of one PDF."""
+        images = []
+        with (
+            replacing(self._folder / name) as partial,
+            matplotlib.rc_context(SAVING),
+            PdfPages(partial) as file,
+        ):
+            for figure in map(laid_out, pages):
+                file.savefig(figure)
+                inches = figure.get_figwidth()
+                scale = PIXELS_AN_INCH * (1.5 if inches < NARROW else 1)
+                figure.savefig(image := io.BytesIO(), format="png", dpi=1.5 * scale)
+                source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+                images.append(f'<img alt="{name}" width="{inches * scale:.0f}" src="{source}">')
+        caption = f'<figcaption><a href="{name}">{name}</a></figcaption>'
+        self._parts.append(f"<figure>{' '.join(images)}{caption}</figure>")
 
     def markup(self) -> str:
         head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
@@ -89,154 +109,109 @@ def build(
     results: xr.Dataset, folder: Path, band: str = "simultaneous", window: int | None = None
 ) -> str:
     """Write the figures and tables to the folder, and return the page."""
-    page, confidence = Page(folder), results.attrs["confidence"]
+    page, lineup, confidence = Page(folder), Lineup(results), results.attrs["confidence"]
     write_csv(summarise(results), folder / "summary.csv")
     if window:
         write_csv(window_error(results, window), folder / "window_error.csv")
-    notices = nan_notices(results)
-    results = results[[name for name in results if SHOWN.fullmatch(str(name))]]
-    parts = problems(results.assign_coords(number=("point", np.arange(results.sizes["point"]))))
-    policy_keys = [
-        str(key)
-        for key in results.coords
-        if str(key).startswith(("policy", "run", "case", "seeds", "first_seed"))
-    ]
-    names = describe(results, [int(part["number"][0]) for part in parts], policy_keys)
-    titles = [label or names[0] for label in names[1].values()]
-    if len(set(titles)) < len(titles):  # the same settings on different data
-        titles = [f"{number}. {title}" for number, title in enumerate(titles, 1)]
-    entries = [_entries(part) for part in parts]
-    tests = pd.DataFrame(
-        [
-            {"problem": title, "metric": _metric(part)} | row | _over(part)
-            for title, part, own in zip(titles, parts, entries, strict=True)
-            for row in comparison.differences(own, confidence, bool(is_fixed(part).any()))
-        ],
-        columns=["problem", "metric", "first", "second", "mean", "low", "high", "seeds", "p", OVER],
-    )
-    tests.insert(len(tests.columns) - 1, "p corrected", comparison.holm(tests["p"].to_numpy(float)))
+    titles, over = [", ".join(title) for title in lineup.titles], intervals_over(results)
+    metrics, fixed = [lineup.metric(n) for n in range(len(titles))], is_fixed(results)
+    best, rows, pairs = [], [], []
+    for title, metric, points in zip(titles, metrics, lineup.problems, strict=True):
+        entries = _entries(lineup, points, metric)
+        found = comparison.winners(entries, confidence, higher_is_better(metric))
+        best.append([Winner(*winner) for winner in found])
+        chosen, last = [winner.entry for winner in best[-1]], {OVER: over[points[0]]}
+        rows += [{"problem": title} | own.row | last | {"metric": metric} for own in best[-1]]
+        pairs += [
+            {"problem": title, "metric": metric} | row | last
+            for row in comparison.differences(entries, chosen, confidence, any(fixed[points]))
+        ]
+    names = ["problem", "metric", "first", "second", "mean", "low", "high", "seeds", "p", OVER]
+    tests = pd.DataFrame(pairs, columns=names)
+    tests.insert(len(names) - 1, "p corrected", comparison.holm(tests["p"].to_numpy(float)))
     write_csv(tests, folder / "differences.csv")
-    best = [list(comparison.winners(own, confidence)) for own in entries]
-    write_csv(
-        pd.DataFrame(
-            [
-                {"problem": title} | row | _over(part)
-                for title, part, own in zip(titles, parts, best, strict=True)
-                for _, row in own
-            ]
-        ),
-        folder / "winners.csv",
-    )
+    write_csv(pd.DataFrame(rows), folder / "winners.csv")
 
     page.text("h1", "acap report")
     page.text(
         "p",
-        f"Points: {results.sizes['point']:,}. Problems: {len(parts):,}. Intervals are at "
-        f"{100 * confidence:g}%. Lower is better.",
+        f"Points: {results.sizes['point']:,}. Problems: {len(titles):,}. Intervals are at "
+        f"{100 * confidence:g}%. "
+        + " ".join(
+            f"{'Higher' if higher_is_better(metric) else 'Lower'} {metric} is better."
+            for metric in dict.fromkeys(metrics)
+        ),
     )
-    for notice in notices:
+    for notice in nan_notices(results):
         page.text("p", notice)
-    for metric in dict.fromkeys(map(_metric, parts)):
-        alike = [part["number"].values for part in parts if _metric(part) == metric]
-        together = results.isel(point=np.sort(np.concatenate(alike)))
-        if len(alike) > 1:
-            page.text("h2", f"All problems: {metric}")
-            page.figure(plot_curves(together, metric, band), "curves")
+    page.text("h2", "Each policy at its best")
+    if rows:
+        page.figures(winners.pages(lineup, best, band), "winners.pdf")
+        with replacing(folder / "winners.tex") as partial:
+            partial.write_text(winners.table(lineup, best), encoding="utf-8")
+        most = winners.PANELS_ON_A_PAGE * winners.MOST_PAGES
+        rest = f" The figure stops at {most} problems." * (sum(map(bool, best)) > most)
+        page.text('p class="note"', f"winners.tex has their table, for LaTeX.{rest}")
+    else:
+        page.text("p", f"There are no winners, and so no winners.pdf or winners.tex. {SPLIT}")
+    for metric in dict.fromkeys(metrics):
+        together = results.isel(point=np.array(metrics)[lineup.problem] == metric)
         for figure in itertools.islice(figures.heat_maps(together, metric), MOST_FIGURES):
             page.figure(figure, "heat-map")
-    for title, part, own, chosen in list(zip(titles, parts, entries, best, strict=True))[
-        :MOST_PROBLEMS
-    ]:
-        _section(page, title, part, own, chosen, tests[tests["problem"] == title], band, window)
-    if len(parts) > MOST_PROBLEMS:
+
+    windowed = Quantity.in_windows(results, window) if window else None
+    for problem, title in enumerate(titles[:MOST_PROBLEMS]):
+        page.text("h2", title)
+        curves = Quantity.of(results, metrics[problem], band, lineup.problems[problem])
+        page.figure(compare(lineup, curves, [problem]), "curves")
+        if windowed and not np.isnan(windowed.mean[lineup.problems[problem]]).all():
+            page.figure(compare(lineup, windowed, [problem]), "window-error")
+        _section(page, lineup, problem, best[problem], tests[tests["problem"] == title])
+    if len(titles) > MOST_PROBLEMS:
         page.text(
             "p",
-            f"{len(parts) - MOST_PROBLEMS:,} more problems are in summary.csv, winners.csv and "
+            f"{len(titles) - MOST_PROBLEMS:,} more problems are in summary.csv, winners.csv and "
             "differences.csv.",
         )
     page.text("h2", "Runs")
-    page.table(
-        pd.DataFrame(json.loads(results.attrs["provenance"]))
-        .replace("", np.nan)
-        .dropna(axis=1, how="all")
-    )
+    runs = pd.DataFrame(json.loads(results.attrs["provenance"]))
+    page.table(runs.replace("", np.nan).dropna(axis=1, how="all"), "their results.nc")
     return page.markup()
 
 
 def _section(
-    page: Page,
-    title: str,
-    part: xr.Dataset,
-    entries: list[Entry],
-    winners: list[tuple[Entry, dict[str, Any]]],
-    tests: pd.DataFrame,
-    band: str,
-    window: int | None,
+    page: Page, lineup: Lineup, problem: int, best: list[Winner], tests: pd.DataFrame
 ) -> None:
-    metric = _metric(part)
-    page.text("h2", title)
-    page.figure(plot_curves(part, metric, band), "curves")
-    if window:
-        page.figure(plot_window_error(part, window), "window-error")
+    points, metric = lineup.problems[problem], lineup.metric(problem)
+    part, families = lineup.results.isel(point=points), lineup.family[points]
     page.text("h3", f"Each policy's {metric} at the horizon")
-    page.table(pd.DataFrame([row for _, row in winners]), "winners.csv")
-    page.text('p class="note"', caveat(part))
-    if len({entry.family for entry in entries}) < len(entries):
-        page.text(
-            'p class="note"',
-            "Where several settings were tried, even seeds chose the winner and odd seeds scored "
-            "it. That takes four seeds or more.",
-        )
+    page.table(pd.DataFrame([winner.row for winner in best]), "winners.csv")
+    rivals = families[~lineup.dropped[points]]
+    notes = [SPLIT] * (len(set(rivals)) < len(rivals)) + [RACED] * (len(rivals) < len(points))
+    page.text('p class="note"', " ".join([caveat(part), *notes]))
     if len(tests):
-        _differences(page, part, tests)
-    labels = [entry.label for entry in entries]
-    points = (
-        part.isel(point=labels.index(entry.label)) for entry, _ in winners if "partition" in part
-    )
-    for point, (entry, _) in zip(points, winners[:MOST_FIGURES], strict=False):
+        page.text("h3", f"Paired differences in {metric}, first less second")
+        hidden, note = ["problem", "metric", OVER], PAIRED_TESTS
+        if is_fixed(part).any():
+            hidden, note = [*hidden, "p", "p corrected"], NO_TESTS
+        page.table(tests.drop(columns=hidden), "differences.csv")
+        page.text('p class="note"', f"{caveat(part)} {note}")
+    for entry, _ in best[: MOST_FIGURES * ("partition" in part)]:
+        point = lineup.results[["partition"]].isel(point=entry.point)
         if point["partition"].notnull().any():
-            page.figure(
-                figures.partition(
-                    point,
-                    f"{entry.label}: the first learner's cubes and best arms, in the first seed",
-                ),
-                "partition",
-            )
+            title = f"{entry.label}: the first learner's cubes and best arms, in the first seed"
+            page.figure(figures.partition(point, title), "partition")
 
 
-def _over(part: xr.Dataset) -> dict[str, str]:
-    return {OVER: intervals_over(part)[0]}
-
-
-def _differences(page: Page, part: xr.Dataset, tests: pd.DataFrame) -> None:
-    page.text("h3", f"Paired differences in {_metric(part)}, first less second")
-    hidden, note = ["problem", "metric", OVER], PAIRED_TESTS
-    if is_fixed(part).any():
-        hidden, note = [*hidden, "p", "p corrected"], NO_TESTS
-    page.table(tests.drop(columns=hidden), "differences.csv")
-    page.text('p class="note"', f"{caveat(part)} {note}")
-
-
-def _metric(part: xr.Dataset) -> str:
-    return "regret" if "regret" in part and part["regret"].notnull().any("seed").all() else "error"
-
-
-def _entries(part: xr.Dataset) -> list[Entry]:
-    points, values = np.arange(part.sizes["point"]), part[_metric(part)].to_pandas()
-    labels, policies = describe(part, points)[1], part["policy"].values
-    families = zip(
-        part["run"].values,
-        part["case"].values if "case" in part.coords else policies,
-        policies,
-        strict=True,
-    )
+def _entries(lineup: Lineup, points: np.ndarray, metric: str) -> list[Entry]:
+    finals, seeds = lineup.results[metric].values, lineup.results.get_index("seed")
     return [
         Entry(
-            labels[n]
-            if len(set(policies)) > 1
-            else ", ".join(filter(None, [policies[n], labels[n]])),
-            repr(family),
-            values.iloc[n].dropna(),
+            ", ".join(lineup.label(point)),
+            lineup.family[point],
+            pd.Series(finals[point], seeds).dropna(),
+            point,
+            lineup.dropped[point],
         )
-        for n, family in enumerate(families)
+        for point in points
     ]

@@ -1,20 +1,27 @@
 """Runs of one point with different seeds, as one point in which no seed counts twice."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
+from acap_jax.analysis.naming import is_raced
 from acap_jax.results import intervals
 from acap_jax.results.intervals import Moments
 
 
-def repeated(runs: np.ndarray, fingerprints: np.ndarray) -> list[list[int]]:
-    """Sets of points with the same work. Points of one run are never pooled: it set them apart."""
+def repeated(runs: Sequence[xr.Dataset]) -> list[list[int]]:
+    """Sets of points with the same work. Points of one run are never pooled: it set them apart.
+
+    Nor are those of a race, whose winner would get back the seeds that chose it.
+    """
     seen: Counter[tuple[int, str]] = Counter()
     sets = defaultdict(list)
-    for point, key in enumerate(zip(runs, fingerprints, strict=True)):
-        sets[key[1], seen[key]].append(point)
+    keys = ((n, own) for n, run in enumerate(runs) for own in run["fingerprint"].values)
+    for point, key in enumerate(keys):
+        if not is_raced(runs[key[0]]):
+            sets[key[1], seen[key]].append(point)
         seen[key] += 1
     return [points for points in sets.values() if len(points) > 1]
 
@@ -37,14 +44,13 @@ def _pool_into_first(
 ) -> None:
     first, by_size = points[0], sorted(points, key=lambda point: -arrays["seeds"][point])
     alike = [p for p in by_size if np.array_equal(arrays["slot"][p], arrays["slot"][by_size[0]])]
-    has_seed, apart = ~np.isnan(arrays["error"][points]), list[int]()
+    has_seed = {p: ~np.isnan([arrays[name][p] for name in metrics]).all(axis=0) for p in points}
+    apart = list[int]()
     for point in alike:
-        if not (~np.isnan(arrays["error"][[point, *apart]])).sum(axis=0).max() > 1:
+        if not any((has_seed[point] & has_seed[other]).any() for other in apart):
             apart.append(point)
-    seeds, at_horizon = (
-        int(has_seed.any(axis=0).sum()),
-        arrays["slot"][by_size[0]] == arrays["horizon"][first],
-    )
+    seeds = int(np.any(list(has_seed.values()), axis=0).sum())
+    at_horizon = arrays["slot"][by_size[0]] == arrays["horizon"][first]
 
     def union(name: str, among: list[int]) -> np.ndarray:
         values = arrays[name][among[0]]
@@ -65,12 +71,11 @@ def _pool_into_first(
         if f"{metric}_curves" in arrays:
             curves = union(f"{metric}_curves", alike)
             if len(curves := curves[~np.isnan(curves[:, -1])]) == seeds:
-                curve, by_slot = _moments(curves), np.ascontiguousarray(curves.T)
-                arrays[f"{metric}_critical"][first] = intervals.simultaneous_critical(
-                    by_slot, confidence
-                )
-                arrays[f"{metric}_quantiles"][first] = intervals.quantiles(np, by_slot.copy())
-        end = _moments(finals[~np.isnan(finals)])
+                whole = intervals.of_curves(curves, confidence)
+                curve = Moments(seeds, whole["mean"], whole["se"])
+                for part in ("critical", "quantiles"):
+                    arrays[f"{metric}_{part}"][first] = whole[part]
+        end = Moments.over(finals[~np.isnan(finals)])
         mean[first] = np.where(at_horizon, end.mean, curve.mean)
         se[first] = np.where(at_horizon, end.se, curve.se)
         arrays[metric][first] = finals
@@ -79,10 +84,3 @@ def _pool_into_first(
     arrays["slot"][first] = arrays["slot"][by_size[0]]
     arrays["seeds"][first], arrays["first_seed"][first] = seeds, arrays["first_seed"][points].min()
     arrays["run"][first] = " + ".join(dict.fromkeys(arrays["run"][points]))
-
-
-def _moments(values: np.ndarray) -> Moments:
-    """Over the first axis."""
-    offsets = values - values[0]
-    shift = offsets.mean(axis=0)
-    return Moments.of(len(values), values[0] + shift, ((offsets - shift) ** 2).sum(axis=0))

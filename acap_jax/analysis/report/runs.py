@@ -1,4 +1,4 @@
-"""Several runs' results as one Dataset, and its points grouped by the problem that they faced."""
+"""Several runs' results as one Dataset."""
 
 import json
 from collections.abc import Sequence
@@ -9,21 +9,27 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from acap_jax.analysis.lineup import Lineup
+from acap_jax.analysis.naming import metric_names, own_metrics, swept_keys
 from acap_jax.analysis.report import pooling
-from acap_jax.analysis.summary import metric_names
 from acap_jax.core.errors import InputError
-from acap_jax.results.file import load_results
+from acap_jax.results.file import FILE_NAME, load_results
 
-HEADLINES = ("regret", "error")
-NOT_THE_PROBLEM = ("env.data_dir", "env.path", "env.encoding", "env.classes", "env.split_seed")
-"""Fingerprints tell by their content whether two runs had the same data."""
-FORMERLY = {"env.shuffle": "False", "env.arms": "classifiers", "env.ridge": 0.001}
-"""What results had that were stored before these could be set."""
+HEADLINES = ("regret", "error", "reward")
 SHARED_AXES = ("point", "seed", "checkpoint", "quantile", "cube", "cube_field", "env_item")
-ITEM_TOLERANCE = 1e-5
+
+
+def trials(folder: Path) -> list[Path]:
+    """Hydra's own sweepers leave a run in each of the subfolders 0, 1 and so on."""
+    found = [file.parent for file in folder.glob(f"*/{FILE_NAME}")]
+    numbered = [trial for trial in found if trial.name.isdecimal()]
+    if (folder / FILE_NAME).exists() or not numbered:
+        return [folder]
+    return sorted(numbered, key=lambda trial: int(trial.name))
 
 
 def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
+    folders = [trial for folder in folders for trial in trials(folder)]
     runs = [load_results(folder) for folder in folders]
     if len({run.attrs["confidence"] for run in runs}) > 1:
         raise InputError(
@@ -36,10 +42,7 @@ def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
     checkpoints = max(run.sizes["checkpoint"] for run in runs)
     metrics = list(dict.fromkeys(name for run in runs for name in metric_names(run)))
-    repeats = pooling.repeated(
-        np.repeat(np.arange(len(runs)), [run.sizes["point"] for run in runs]),
-        np.concatenate([run["fingerprint"].values for run in runs]),
-    )
+    repeats = pooling.repeated(runs)
     # Only pooling needs per-seed curves, and nothing needs an axis whose length is a run's own.
     by_seed = [*(metrics if repeats else HEADLINES), "nan_in_state"]
     axes = (*SHARED_AXES, "curve_seed") if repeats or error_curves else SHARED_AXES
@@ -81,9 +84,11 @@ def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
         and key not in ("engine", "recorded")
         and joined[key].to_pandas().replace("", np.nan).nunique() > 1
     ]
-    swept += [key for run in runs for key in json.loads(run.attrs["swept"])]
+    swept += [key for run in runs for key in swept_keys(run)]
     joined.attrs["swept"] = json.dumps(list(dict.fromkeys(swept)))
     joined.attrs["metrics"] = json.dumps(metrics)
+    joined.attrs["own_metrics"] = json.dumps(sorted({n for run in runs for n in own_metrics(run)}))
+    joined["sources"] = "point", _sources(runs, joined["fingerprint"].values)
     joined.attrs["provenance"] = json.dumps(
         [
             {"run": name}
@@ -97,45 +102,29 @@ def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
     return joined
 
 
+def _sources(runs: Sequence[xr.Dataset], fingerprints: np.ndarray) -> np.ndarray:
+    """[point] Each run that did its work, with its number there.
+
+    The seeds' curves stay in those runs. Joined, a large sweep would be padded to the many curves
+    that a small run keeps.
+    """
+    found: dict[str, list[tuple[xr.Dataset, int]]] = {}
+    for run in runs:
+        for point, fingerprint in enumerate(run["fingerprint"].values):
+            found.setdefault(fingerprint, []).append((run, point))
+    return np.fromiter((found[own] for own in fingerprints), object)
+
+
+def kept_curves(results: xr.Dataset, point: int, metric: str, seeds: Any) -> np.ndarray:
+    """[seed, checkpoint] Of those among the seeds whose curves any of the runs kept."""
+    slots, curves = results["slot"].values[point], dict[int, np.ndarray]()
+    for run, number in results["sources"].values[point]:
+        if f"{metric}_curves" in run and np.isin(slots, saved := run["slot"].values[number]).all():
+            own = run[f"{metric}_curves"].values[number][:, np.searchsorted(saved, slots)]
+            is_kept = ~np.isnan(own[:, -1])
+            curves |= zip(run["curve_seed"].values[is_kept], own[is_kept], strict=True)
+    return np.array([curves[seed] for seed in seeds if seed in curves])
+
+
 def problems(results: xr.Dataset) -> list[xr.Dataset]:
-    """Points are comparable only with the same items, horizon, learners and costs."""
-    names = [str(key) for key in results.coords if results[key].dims == ("point",)]
-    keys = [
-        key
-        for key in names
-        if key in ("env", "horizon", "learners")
-        or (key.startswith(("env.", "costs.")) and key not in NOT_THE_PROBLEM)
-    ]
-    points = pd.DataFrame({key: results[key].values for key in names}).to_dict("records")
-    found: list[list[int]] = []
-    by_settings: dict[str, list[list[int]]] = {}
-    for number, point in enumerate(points):
-        if "env_items" in results:
-            point["items"] = results.variables["env_items"].values[number]
-        settings = [
-            FORMERLY.get(key) if pd.isna(point[key]) or point[key] == "" else point[key]
-            for key in keys
-        ]
-        rivals = by_settings.setdefault(repr(settings), [])
-        same = next((own for own in rivals if _have_the_same_items(points[own[0]], point)), None)
-        if same is None:
-            rivals.append(same := [])
-            found.append(same)
-        same.append(number)
-    return [results.isel(point=numbers) for numbers in found]
-
-
-def _have_the_same_items(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    def agree(key: str) -> bool:
-        return bool(one[f"{key}_fingerprint"] == other[f"{key}_fingerprint"])
-
-    if not (one["toolchain_fingerprint"] and other["toolchain_fingerprint"]):  # format 1
-        return agree("env")
-    # A last bit may flip one item's outcome.
-    if (~np.isclose(one["items"], other["items"], ITEM_TOLERANCE, ITEM_TOLERANCE)).sum() > 1:
-        return False
-    same_data = agree("env") or agree("env_input")
-    if agree("toolchain"):
-        return same_data and agree("env_code")
-    # Other versions trace other code, and other processors round parameters otherwise.
-    return same_data or not one["recorded"]
+    return [results.isel(point=points) for points in Lineup(results).problems]

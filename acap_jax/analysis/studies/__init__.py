@@ -73,7 +73,9 @@ class Study(NamedTuple):
 
 def _table(name: str) -> Study:
     cells = "case", "env", "env.domain", "env.pool_seed", *tables.TUNABLE
-    return Study(partial(tables.report, name), settings=["case"], told_apart_by=cells)
+    return Study(
+        partial(tables.report, name), settings=["case"], metrics=["error"], told_apart_by=cells
+    )
 
 
 STUDIES = {
@@ -95,7 +97,7 @@ STUDIES = {
     "arrivals": Study(
         arrivals.report,
         settings=["env.classifiers"],
-        metrics=["regret"],
+        metrics=["regret", "error"],
         cases=list(arrivals.KEYS),
     ),
     "alpha": Study(alpha.report, settings=alpha.NEEDS, metrics=["regret"]),

@@ -4,11 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies.bounds import alpha_of, regret_bound
+from acap_jax.analysis.studies.drawing import final_values, save_captioned
+from acap_jax.analysis.style import (
+    line_style,
+    log_axes,
+    new_figure,
+    styled,
+)
 
 ASSUMED, FOLLOWERS = "policy.alpha", ("policy.p", "policy.z")
 NEEDS = (ASSUMED, *FOLLOWERS)
@@ -16,7 +21,7 @@ NEEDS = (ASSUMED, *FOLLOWERS)
 
 @styled
 def report(results: xr.Dataset, folder: Path) -> str:
-    figure = Figure((11, 5), dpi=150, layout="constrained")
+    figure = new_figure(11, 5)
     measured, proved = figure.subplots(1, 2, sharex=True)
     labels, assumed = case_labels(results, NEEDS), results[ASSUMED].values
     regret, lines = results["regret_mean"].values[:, -1], []
@@ -26,7 +31,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
             measured, results, "regret", assumed, members, label=f" {label}", **line_style(n)
         )
         exponents = [regret_bound(results.isel(point=point)).exponent for point in members]
-        proved.plot(assumed[members], exponents, marker=".", **line_style(n))
+        proved.plot(assumed[members], exponents, **line_style(n))
         right = members[np.argmin(abs(assumed[members] - truth))]
         measured.plot(assumed[right], regret[right], "ko", fillstyle="none", markersize=9)
         ratios = (f"{regret[point] / regret[right]:.2f} at {assumed[point]:g}" for point in members)

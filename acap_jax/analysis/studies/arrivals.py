@@ -5,11 +5,16 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies.bounds import column
+from acap_jax.analysis.studies.drawing import final_values, legend_above, save_captioned
+from acap_jax.analysis.style import (
+    line_style,
+    log_axes,
+    new_figure,
+    styled,
+)
 
 KEYS = {
     "concentrated": "env.width",
@@ -21,7 +26,7 @@ KEYS = {
 
 @styled
 def report(results: xr.Dataset, folder: Path) -> str:
-    figure = Figure((11, 7.5), dpi=150, layout="constrained")
+    figure = new_figure(11, 7.5)
     (by_width, cubes), (by_correlation, by_separation) = figure.subplots(2, 2)
     labels, case = case_labels(results, KEYS.values()), results["case"].values
     width, correlation, separation = (column(results, key) for key in KEYS.values())
@@ -40,13 +45,13 @@ def report(results: xr.Dataset, folder: Path) -> str:
             label = labels[members[0]]
             final_values(panel, results, "regret", x, members, label=f" {label}", **line_style(n))
             tell(f"{label}: regret", name, members, regret[members], ",.0f")
-            panel.legend()
+            legend_above(panel, 2)
         panel.set_ylabel("Regret")
 
     draw("concentrated", by_width, width)
     for n, members in enumerate(sets("concentrated") if "cubes" in results else ()):
         counts = np.ma.masked_invalid(results["cubes"].values[members]).mean(axis=1).filled(np.nan)
-        cubes.plot(width[members], counts, marker=".", **line_style(n))
+        cubes.plot(width[members], counts, **line_style(n))
         tell(f"{labels[members[0]]}: cubes", "concentrated", members, counts, ",.0f")
     draw("correlated", by_correlation, correlation)
 
@@ -58,8 +63,8 @@ def report(results: xr.Dataset, folder: Path) -> str:
         alone = is_alone[members[0]]
         label = "the best own classifier of each item" if alone else labels[members[0]]
         values = (1 - benchmark if alone else error)[members]
-        by_separation.plot(separation[members], values, marker=".", label=label, **line_style(n))
-        by_separation.legend()
+        by_separation.plot(separation[members], values, label=label, **line_style(n))
+        legend_above(by_separation, 2)
         tell(f"{label}: error", "separated", members, values, ".3f")
 
     if "concentrated" in case:

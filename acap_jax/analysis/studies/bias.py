@@ -8,10 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, intervals_over, key_columns, series
-from acap_jax.analysis.plots import save_captioned, styled
+from acap_jax.analysis.studies.drawing import save_captioned
+from acap_jax.analysis.style import (
+    line_style,
+    new_figure,
+    short_number,
+    styled,
+)
 from acap_jax.analysis.summary import write_csv
 from acap_jax.core.errors import InputError
 from acap_jax.results.intervals import pointwise_critical
@@ -30,7 +35,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
         raise InputError("study=bias needs each arm's means: run its sweep file, acap -cn bias")
     panels, labels = series(results, "horizon"), case_labels(results, ["horizon"])
     rows, confidence = -(-len(panels) // COLUMNS), results.attrs["confidence"]
-    figure = Figure((11, 0.6 + 3.3 * rows), dpi=150, layout="constrained")
+    figure = new_figure(11, 0.6 + 3.3 * rows)
     grid = figure.subplots(rows, COLUMNS, sharey="row", squeeze=False)
     keys, table, lines = key_columns(results, ["horizon"]), [], []
     for panel, members in zip(grid.ravel(), panels, strict=False):
@@ -43,9 +48,10 @@ def report(results: xr.Dataset, folder: Path) -> str:
         for arm, truth in enumerate(truths.dropna("classifier").values):
             means = pd.DataFrame(results["last_type_means"].values[members, :, arm])
             mean, se = means.mean(axis=1).to_numpy(), means.sem(axis=1).to_numpy()
-            style = {"color": f"C{arm}", "marker": ".", "label": f"classifier {arm + 1}"}
+            style = line_style(arm) | {"label": f"classifier {arm + 1}"}
             panel.errorbar(horizons, mean, critical * se, **style)
-            panel.axhline(truth, color=f"C{arm}", linestyle="--", linewidth=1)
+            panel.axhline(truth, color="0.4", linewidth=0.6, zorder=1)
+            panel.plot(horizons[-1] * (1.5 * 1.25**arm), truth, **line_style(arm))
             found = {"horizon": horizons, "classifier": arm + 1, "estimate": mean}
             table.append(pd.DataFrame(keys[members[0]] | found).assign(se=se, accuracy=truth))
             biases.append((abs(mean[-1] - truth), arm + 1, mean[-1], truth))
@@ -55,11 +61,12 @@ def report(results: xr.Dataset, folder: Path) -> str:
             f"classifier {arm}, with {estimate:.3f} for a true {truth:.3f}"
         )
         panel.set(title=labels[members[0]], xlabel="Slot", xscale="log")
-        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_major_formatter(short_number)
     for panel in grid[:, 0]:
         panel.set_ylabel("Estimate in an irrelevant type")
-        panel.legend()
+    fullest = max(grid.ravel(), key=lambda panel: len(panel.containers))
+    figure.legend(*fullest.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     over = intervals_over(results)[0]
     write_csv(pd.concat(table).assign(intervals_over=over), folder / "bias.csv")
-    save_captioned(figure, results, folder / "bias.png", "Dashed: the true accuracy there.")
+    save_captioned(figure, results, folder / "bias.png", "Grey lines: the true accuracies there.")
     return "\n".join(lines)

@@ -4,18 +4,21 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 from acap_jax import theory
 from acap_jax.analysis.naming import series
-from acap_jax.analysis.plots import final_values, save_captioned, styled
+from acap_jax.analysis.studies.drawing import final_values, legend_above, save_captioned
+from acap_jax.analysis.style import (
+    new_figure,
+    styled,
+)
 
 CASES = {"learners": "Learners, M", "classifiers": "Classifiers of each learner, F_max"}
 
 
 @styled
 def report(results: xr.Dataset, folder: Path) -> str:
-    figure = Figure((11, 7.5), dpi=150, layout="constrained")
+    figure = new_figure(11, 7.5)
     (by_learners, by_owned), (reward, calls) = figure.subplots(2, 2)
     case, learners = results["case"].values, results["learners"].values
     owned = -(-results["env.classifiers"].values // learners)
@@ -37,7 +40,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
             if len(members) > 1:
                 slope = np.polyfit(np.log(x[members]), np.log(regret[members]), 1)[0]
                 lines.append(f"{title}: regret grows as its power {slope:.2f}; the bound is linear")
-            panel.legend()
+            legend_above(panel, 2)
         panel.set(xlabel=title, ylabel="Regret of one learner")
         panel.set_ylim(bottom=0)
     cost = results["costs.peer"].values

@@ -3,17 +3,21 @@
 from pathlib import Path
 
 import xarray as xr
-from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import case_labels, series
-from acap_jax.analysis.plots import final_values, line_style, save_captioned, styled
+from acap_jax.analysis.studies.drawing import final_values, save_captioned
+from acap_jax.analysis.style import (
+    line_style,
+    new_figure,
+    styled,
+)
 
 TYPES, FOLLOWERS = "env.context_types", ("policy.p", "policy.z")
 
 
 @styled
 def report(results: xr.Dataset, folder: Path) -> str:
-    figure = Figure((11, 5), dpi=150, layout="constrained")
+    figure = new_figure(11, 5)
     regret, exploring = figure.subplots(1, 2, sharex=True)
     labels, types = case_labels(results, (TYPES, *FOLLOWERS)), results[TYPES].values
     for n, members in enumerate(series(results, TYPES, FOLLOWERS)):

@@ -4,10 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
 from acap_jax.analysis.naming import describe, series
-from acap_jax.analysis.plots import save_figure, styled
+from acap_jax.analysis.style import (
+    curve_style,
+    new_figure,
+    save_figure,
+    short_number,
+    styled,
+)
 from acap_jax.results.intervals import simultaneous_critical
 
 POOL_KEYS = ("env.pool_seed", "first_seed")
@@ -19,7 +24,7 @@ def report(results: xr.Dataset, folder: Path) -> str:
     labels = describe(results, [members[0] for members in panels], POOL_KEYS)[1]
     columns = min(4, len(panels))
     rows = -(-len(panels) // columns)
-    figure = Figure((1 + 3.2 * columns, 0.8 + 3 * rows), dpi=150, layout="constrained")
+    figure = new_figure(1 + 3.2 * columns, 0.8 + 3 * rows)
     grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
     lines, confidence = [], results.attrs["confidence"]
     for panel, members in zip(grid, panels, strict=False):
@@ -27,14 +32,15 @@ def report(results: xr.Dataset, folder: Path) -> str:
         for kind in (1, 2, 3):
             curves = results[f"main_context_{kind}_mean"].values[members]
             mean = curves.mean(axis=0)
-            panel.plot(slots, mean, label=f"context {kind}")
+            (line,) = panel.plot(slots, mean, label=f"context {kind}", **curve_style(kind - 1))
             if len(curves) > 1:
                 margin = (
                     simultaneous_critical(curves.T, confidence)
                     * curves.std(axis=0, ddof=1)
                     / np.sqrt(len(curves))
                 )
-                panel.fill_between(slots, mean - margin, mean + margin, alpha=0.25, linewidth=0)
+                edges = mean - margin, mean + margin
+                panel.fill_between(slots, *edges, color=line.get_color(), alpha=0.25, linewidth=0)
             halves.append(np.diff(np.interp([0, slots[-1] / 2, slots[-1]], slots, mean)))
         first, second = (
             " / ".join(f"{n:.0%}" for n in half / half.sum()) for half in np.array(halves).T
@@ -46,7 +52,8 @@ def report(results: xr.Dataset, folder: Path) -> str:
         panel.set_title(labels[members[0]], fontsize=9)
         panel.set_xlabel("Slot")
         panel.locator_params(axis="x", nbins=4)
-    grid[0].legend()
+        panel.xaxis.set_major_formatter(short_number)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.supylabel("Exploit slots with this main context, per learner", fontsize=10)
     figure.supxlabel(
         f"Mean of {len(panels[0])} pools. Shaded: {confidence:.0%} confidence band over pools, "

@@ -7,12 +7,18 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from acap_jax.analysis.naming import case_labels, key_columns, series
-from acap_jax.analysis.plots import line_style, log_axes, save_captioned, styled
+from acap_jax.analysis.naming import case_labels, key_columns, metric_names, series
 from acap_jax.analysis.studies import verdicts
 from acap_jax.analysis.studies.bounds import regret_bound
+from acap_jax.analysis.studies.drawing import save_captioned
 from acap_jax.analysis.studies.verdicts import Growth
-from acap_jax.analysis.summary import metric_names
+from acap_jax.analysis.style import (
+    curve_style,
+    line_style,
+    log_axes,
+    new_figure,
+    styled,
+)
 
 HORIZONS = ("horizon", "policy.horizon")
 FOLLOWERS = (*HORIZONS, "policy.p", "policy.z")
@@ -83,21 +89,22 @@ def report(
 
 @styled
 def _figure(growths: list[Growth], rows: list[dict[str, Any]], labels: list[str]) -> Figure:
-    figure = Figure((12, 6 + 0.32 * len(rows)), dpi=150, layout="constrained")
+    figure = new_figure(12, 6 + 0.32 * len(rows))
     parts = figure.add_gridspec(2, height_ratios=(4.5 + 0.06 * len(rows), 1 + 0.26 * len(rows)))
     top, bottom = (figure.add_subfigure(parts[n]) for n in (0, 1))
     by_phase = any(growth.exploit is not None for growth in growths)
     panels = top.subplots(1, 1 + by_phase, sharex=True, squeeze=False)[0]
     for n, (growth, row, label) in enumerate(zip(growths, rows, labels, strict=True)):
         x = np.where(growth.x >= min(1000, growth.x[-1] / 100), growth.x, np.nan)
-        panels[0].plot(x, _mean(growth.total) / x, label=f" {label}", **line_style(n))
+        panels[0].plot(x, _mean(growth.total) / x, label=f" {label}", **curve_style(n))
         if growth.exploit is not None:
             slots = x * np.where(growth.exploit_share > 0.01, growth.exploit_share, np.nan)
-            panels[1].plot(x, _mean(growth.exploit) / slots, **line_style(n))
+            panels[1].plot(x, _mean(growth.exploit) / slots, **curve_style(n))
         if row["predicted_floor"] > verdicts.CLEAR_FLOOR:
-            panels[0].plot(1.3 * x[-1], row["predicted_floor"], "<", color=line_style(n)["color"])
+            floor = [row["predicted_floor"]] * 2
+            panels[0].plot(x[-1] * np.array([1.3, 2.2]), floor, **line_style(n), markevery=[1])
     panels[0].set(
-        title="All slots (triangles: predicted floors)",
+        title="All slots (stubs at the right: predicted floors)",
         ylabel="Regret per slot so far (flat: linear regret)",
     )
     if by_phase:

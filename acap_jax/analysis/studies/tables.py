@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from acap_jax.analysis.comparison import chooses
+from acap_jax.analysis.latex import escaped
 from acap_jax.analysis.naming import intervals_over
 from acap_jax.analysis.summary import write_csv
 from acap_jax.results.intervals import pointwise_critical
@@ -40,15 +41,6 @@ CELL = ["scheme", "data", "domain"]
 TUNABLE = ("policy.bonus", "policy.bins", "policy.scale", "policy.p", "policy.spread")
 """A case that sweeps any of these is shown at its best."""
 POOLS = "pools of classifiers, each with seeds and items of its own"
-LATEX_ESCAPES = str.maketrans(
-    {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    | {
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "\\": r"\textbackslash{}",
-        "±": r"$\pm$",
-    }
-)
 
 
 def report(name: str, results: xr.Dataset, folder: Path) -> str:
@@ -198,12 +190,10 @@ def _markdown(rows: list[list[str]]) -> str:
 
 
 def _latex(caption: str, rows: list[list[str]]) -> str:
-    head, *body = (
-        " & ".join(text.translate(LATEX_ESCAPES) for text in row) + r" \\" for row in rows
-    )
+    head, *body = (" & ".join(escaped(text) for text in row) + r" \\" for row in rows)
     lines = [
         r"\begin{table*}",
-        rf"\caption{{{caption.translate(LATEX_ESCAPES)}}}",
+        rf"\caption{{{escaped(caption)}}}",
         r"\centering\small",
     ]
     lines += [

@@ -10,9 +10,15 @@ from matplotlib.figure import Figure
 
 from acap_jax import theory
 from acap_jax.analysis.naming import case_labels, intervals_over, key_columns, series
-from acap_jax.analysis.plots import line_style, log_axes, save_captioned, styled
 from acap_jax.analysis.studies import verdicts
 from acap_jax.analysis.studies.bounds import alpha_of, column, drift_bound, setting
+from acap_jax.analysis.studies.drawing import legend_above, save_captioned
+from acap_jax.analysis.style import (
+    line_style,
+    log_axes,
+    new_figure,
+    styled,
+)
 from acap_jax.analysis.summary import write_csv
 from acap_jax.results.intervals import pointwise_critical
 
@@ -121,16 +127,16 @@ def report(results: xr.Dataset, folder: Path) -> str:
 def _figure(
     curves: dict[str, list[Any]], rows: list[dict[str, Any]], names: list[str], confidence: float
 ) -> Figure:
-    figure = Figure((12, 6.5 + 0.3 * len(rows)), dpi=150, layout="constrained")
+    figure = new_figure(12, 6.5 + 0.3 * len(rows))
     parts = figure.add_gridspec(2, height_ratios=(5, 1 + 0.3 * len(rows)))
     top, bottom = (figure.add_subfigure(parts[n]) for n in (0, 1))
     by_tau, by_window = top.subplots(1, 2)
     for panel, lines in zip((by_tau, by_window), curves.values(), strict=True):
         for n, (label, x, mean, margin) in enumerate(lines):
-            panel.errorbar(x, mean, margin, marker=".", label=f" {label}", **line_style(n))
+            panel.errorbar(x, mean, margin, label=f" {label}", **line_style(n))
         if lines:
             log_axes(panel)
-            panel.legend()
+            legend_above(panel, 2)
     by_window.axvline(1, color="black", linewidth=1)
     by_tau.set(
         xlabel="tau",
