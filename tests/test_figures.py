@@ -156,6 +156,11 @@ def test_long_and_awkward_names_stay_legible(taus):
     assert_legible(plot_curves(results, labels={"tent": "a long name for the problem " * 2}))
 
 
+def test_a_curve_with_nothing_above_zero_on_log_axes():
+    figure = plot_curves(made_up({"a": [-5, 1]}), axes="log")
+    assert_legible(figure)
+
+
 @pytest.mark.slow
 def test_the_caption_counts_the_problems_that_have_no_panel():
     figure = plot_curves(made_up({"a": [1]}, range(30), range(2)))

@@ -83,7 +83,7 @@ def figure_of(panels: Sequence[Panel], caption: str, log: bool = False) -> Figur
                 ax.set_xlabel("")
             elif not is_shared:
                 entries, height = _entries([c.label for c in panel.curves], room - 0.1)
-                under = ScaledTranslation(-0.2, -0.3, figure.dpi_scale_trans)
+                under = ScaledTranslation(-0.2, -0.33, figure.dpi_scale_trans)
                 place = {"bbox_to_anchor": (0, 0), "bbox_transform": ax.transAxes + under}
                 ax.legend(handles=own, **entries, loc="upper left", **place)
                 heights[1, row] = max(heights[1, row], height + LINE)
@@ -91,7 +91,7 @@ def figure_of(panels: Sequence[Panel], caption: str, log: bool = False) -> Figur
         if is_shared:
             entries, above = _entries([label for _, label in looks], width - 0.1)
             handles = [lines[look] for look, _ in looks]
-            figure.legend(handles=handles, **entries, loc="outside upper center")
+            figure.legend(handles=handles, **entries, loc="outside upper center", borderaxespad=0.5)
             height += above + LINE
         figure.set_figheight(height + LINE * (caption.count("\n") + 1))
     return figure
@@ -124,10 +124,11 @@ def draw_on(ax: Axes, panel: Panel, log: bool = False) -> None:
 
 def _draw(ax: Axes, panel: Panel, log: bool, room: float, ticks: Any) -> list[Any]:
     """Returns the named lines."""
-    lines, spacing = [], 0.3 if room < 2 else 0.17
-    for label, look, slots, mean, low, high in panel.curves:
-        lines += ax.plot(slots, mean, label=literal(label), **style.curve_style(*look, spacing))
-        ax.fill_between(slots, low, high, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    lines, marks = [], 3 if room < 2 else 5
+    for label, (number, variant), slots, mean, low, high in panel.curves:
+        look = style.curve_style(number, np.log(slots) if log else slots, variant, marks)
+        lines += ax.plot(slots, mean, label=literal(label), **look)
+        ax.fill_between(slots, low, high, color=look["color"], alpha=0.2, linewidth=0)
     for number, *arrays in panel.faint:
         # One line with gaps draws far faster than many.
         x, y = (np.hstack([own, np.full((len(own), 1), np.nan)]).ravel() for own in arrays)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -64,10 +65,19 @@ def line_style(number: int, variant: int = 0) -> dict[str, Any]:
     }
 
 
-def curve_style(number: int, variant: int = 0, spacing: float = 0.17) -> dict[str, Any]:
-    """With a few markers along the curve, staggered so that curves which coincide all show."""
-    start = spacing * ((number + 3 * variant + 1) * 0.382 % 1)
-    return line_style(number, variant) | {"markevery": (start, spacing)}
+def curve_style(
+    number: int, across: np.ndarray, variant: int = 0, marks: int = 6
+) -> dict[str, Any]:
+    """With a few markers, staggered so that curves which coincide all show.
+
+    `across` is each value's place along the axis. Matplotlib's own spacing by distance fails on a
+    curve with nothing to show, such as a regret of zero on log axes.
+    """
+    known = np.flatnonzero(np.isfinite(across))
+    shares = (np.arange(marks) + (number + 3 * variant + 1) * 0.382 % 1) / marks
+    wanted = across[known[0]] + shares * np.ptp(across[known])
+    nearest = known[np.abs(across[known] - wanted[:, None]).argmin(axis=1)]
+    return line_style(number, variant) | {"markevery": np.unique(nearest).tolist()}
 
 
 def literal(label: str) -> str:

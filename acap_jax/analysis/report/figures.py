@@ -11,31 +11,34 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from acap_jax.analysis.lineup import SEED_KEYS
 from acap_jax.analysis.naming import describe, is_dropped, key_columns, series
 from acap_jax.analysis.plots import AXIS_LABELS
 from acap_jax.analysis.style import new_figure, styled
 from acap_jax.results.options import higher_is_better
 
 MOST_TICKS, MOST_TYPES = 12, 32
+NO_SETTINGS = ("run", *SEED_KEYS)
+HATCHES = ("", "//", "..", "\\\\", "xx", "--", "oo")
 
 
-def heat_maps(results: xr.Dataset, metric: str) -> Iterator[Figure]:
+def heat_maps(results: xr.Dataset, metric: str, families: np.ndarray) -> Iterator[Figure]:
     """For each policy, over its two numeric keys with most values; others are at the best point."""
     table, mean = pd.DataFrame(key_columns(results)), results[f"{metric}_mean"].values[:, -1]
     # A setting that a race dropped is never the best, whatever its few seeds gave.
     loss = np.where(is_dropped(results), np.inf, -mean if higher_is_better(metric) else mean)
-    for _, own in table[~np.isnan(mean)].groupby(
-        [key for key in ("case", "policy", "env") if key in table], sort=False
-    ):
+    for (family, _), own in table.groupby([families, "env"], sort=False):
+        own = own.drop(columns=list(NO_SETTINGS), errors="ignore")
         counts = own.select_dtypes("number").nunique().sort_values(ascending=False, kind="stable")
         best = int(own.index[np.argmin(loss[own.index])])
         for x, y in itertools.combinations(counts.index[counts > 1], 2):
-            points = next(members for members in series(results, x, (y, "run")) if best in members)
+            grids = series(results, x, (y, *NO_SETTINGS), families == family)
+            points = next(members for members in grids if best in members)
             grid = table.loc[points].assign(mean=mean[points]).pivot_table("mean", y, x)
             if min(grid.shape) > 1:
-                title = describe(results, points, (x, y, "run"))[0]
+                title = describe(results, points, (x, y, *NO_SETTINGS))[0]
                 if np.isinf(loss[points]).any():
-                    title += ". Settings that the race dropped ran few seeds."
+                    title += ". Dropped settings ran few seeds, and cannot be best."
                 yield _heat_map(grid, table.loc[best], title, metric)
                 break
 
@@ -52,11 +55,13 @@ def _heat_map(grid: pd.DataFrame, best: pd.Series, title: str, metric: str) -> F
         axis.set_ticks(shown + 0.5, [f"{value:.4g}" for value in values[shown]])
         axis.set_label_text(values.name)
     row, column = (axis.get_loc(best[axis.name]) for axis in grid.axes)
-    panel.plot(column + 0.5, row + 0.5, "k*", markerfacecolor="white", markersize=11, label="best")
+    panel.plot(
+        column + 0.5, row + 0.5, "k*", markerfacecolor="white", markersize=11, label="best mean"
+    )
     panel.tick_params("x", labelrotation=45)
     panel.set_title(textwrap.fill(title, 45), fontsize=10)
     panel.grid(False)
-    figure.legend(loc="outside lower right")
+    figure.legend(loc="outside lower right", fontsize=10, handlelength=1)
     return figure
 
 
@@ -86,7 +91,8 @@ def partition(point: xr.Dataset, title: str) -> Figure:
     colours = {
         name: "0.9" if name == "no samples yet" else palette[n] for n, name in enumerate(order)
     }
-    figure = new_figure(7.5, 1.5 + 0.45 * max(types, len(order) / 2.5))
+    hatches = dict(zip(order, itertools.cycle(HATCHES)))
+    figure = new_figure(4.8, 1.5 + 0.35 * types + 0.22 * -(-len(order) // 3))
     panel = figure.subplots()
     panel.barh(
         cubes["type"],
@@ -94,6 +100,7 @@ def partition(point: xr.Dataset, title: str) -> Figure:
         0.8,
         cubes["low"],
         color=[colours[name] for name in names],
+        hatch=[hatches[name] for name in names],
         edgecolor="white",
         linewidth=0.6,
     )
@@ -104,10 +111,9 @@ def partition(point: xr.Dataset, title: str) -> Figure:
         ylim=(types + 0.5, 0.5),
         yticks=range(1, types + 1),
     )
-    panel.set_title(textwrap.fill(title, 70), fontsize=10)
+    panel.set_title(textwrap.fill(title, 55), fontsize=10)
     panel.grid(False)
-    figure.legend(
-        handles=[Patch(color=colours[name], label=name) for name in order],
-        loc="outside right center",
-    )
+    keys = [Patch(fc=colours[name], ec="white", hatch=hatches[name], label=name) for name in order]
+    options = {"fontsize": 10, "handlelength": 1.6, "handleheight": 1, "columnspacing": 1}
+    figure.legend(handles=keys, loc="outside lower center", ncols=3, **options)
     return figure

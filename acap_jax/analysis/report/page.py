@@ -50,7 +50,8 @@ STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
 body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
 h2 { border-top: 1px solid #ccc; padding-top: 1rem; overflow-wrap: anywhere }
-img { max-width: 100%; vertical-align: top } figure { margin: 1rem 0 }
+img { max-width: 100%; vertical-align: top }
+figure { display: inline-block; margin: 1rem 1rem 0 0 }
 figcaption, p.note { color: #555; font-size: 13px }
 div.table { overflow-x: auto } table { border-collapse: collapse; font-size: 13px; border: 0 }
 th, td { padding: 3px 10px; border: 0; border-bottom: 1px solid #ddd; text-align: left }
@@ -155,8 +156,11 @@ def build(
     else:
         page.text("p", f"There are no winners, and so no winners.pdf or winners.tex. {SPLIT}")
     for metric in dict.fromkeys(metrics):
-        together = results.isel(point=np.array(metrics)[lineup.problem] == metric)
-        for figure in itertools.islice(figures.heat_maps(together, metric), MOST_FIGURES):
+        has_it = np.array(metrics)[lineup.problem] == metric
+        maps = figures.heat_maps(results.isel(point=has_it), metric, lineup.family[has_it])
+        for number, figure in enumerate(itertools.islice(maps, MOST_FIGURES)):
+            if number == 0:
+                page.text("h2", f"Mean {metric} by setting, over all seeds")
             page.figure(figure, "heat-map")
 
     windowed = Quantity.in_windows(results, window) if window else None

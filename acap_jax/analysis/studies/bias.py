@@ -68,5 +68,10 @@ def report(results: xr.Dataset, folder: Path) -> str:
     figure.legend(*fullest.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     over = intervals_over(results)[0]
     write_csv(pd.concat(table).assign(intervals_over=over), folder / "bias.csv")
-    save_captioned(figure, results, folder / "bias.png", "Grey lines: the true accuracies there.")
+    save_captioned(
+        figure,
+        results,
+        folder / "bias.png",
+        "Grey lines, with a marker at the right: the true accuracies there.",
+    )
     return "\n".join(lines)

@@ -32,7 +32,9 @@ def report(results: xr.Dataset, folder: Path) -> str:
         for kind in (1, 2, 3):
             curves = results[f"main_context_{kind}_mean"].values[members]
             mean = curves.mean(axis=0)
-            (line,) = panel.plot(slots, mean, label=f"context {kind}", **curve_style(kind - 1))
+            (line,) = panel.plot(
+                slots, mean, label=f"context {kind}", **curve_style(kind - 1, slots)
+            )
             if len(curves) > 1:
                 margin = (
                     simultaneous_critical(curves.T, confidence)

@@ -94,17 +94,18 @@ def _figure(growths: list[Growth], rows: list[dict[str, Any]], labels: list[str]
     top, bottom = (figure.add_subfigure(parts[n]) for n in (0, 1))
     by_phase = any(growth.exploit is not None for growth in growths)
     panels = top.subplots(1, 1 + by_phase, sharex=True, squeeze=False)[0]
+    furthest = max(growth.x[-1] for growth in growths)
     for n, (growth, row, label) in enumerate(zip(growths, rows, labels, strict=True)):
         x = np.where(growth.x >= min(1000, growth.x[-1] / 100), growth.x, np.nan)
-        panels[0].plot(x, _mean(growth.total) / x, label=f" {label}", **curve_style(n))
+        look = curve_style(n, np.log(x))
+        panels[0].plot(x, _mean(growth.total) / x, label=f" {label}", **look)
         if growth.exploit is not None:
             slots = x * np.where(growth.exploit_share > 0.01, growth.exploit_share, np.nan)
-            panels[1].plot(x, _mean(growth.exploit) / slots, **curve_style(n))
+            panels[1].plot(x, _mean(growth.exploit) / slots, **look)
         if row["predicted_floor"] > verdicts.CLEAR_FLOOR:
-            floor = [row["predicted_floor"]] * 2
-            panels[0].plot(x[-1] * np.array([1.3, 2.2]), floor, **line_style(n), markevery=[1])
+            panels[0].plot(2.5 * furthest, row["predicted_floor"], **line_style(n))
     panels[0].set(
-        title="All slots (stubs at the right: predicted floors)",
+        title="All slots (lone markers: predicted floors)",
         ylabel="Regret per slot so far (flat: linear regret)",
     )
     if by_phase:

@@ -158,7 +158,8 @@ def draw_intervals(panel: Axes, rows: list[dict[str, Any]], labels: Sequence[str
         ):
             colour, name = COLOURS[row[f"{part}_verdict"]], f"{prefix}exponent"
             panel.plot([row[f"{name}_low"], row[f"{name}_high"]], [y + offset] * 2, color=colour)
-            panel.plot(row[name], y + offset, marker, color=colour, markersize=4)
+            face = colour if row[f"{part}_verdict"] == "violated" else "white"
+            panel.plot(row[name], y + offset, marker, color=colour, markersize=5, mfc=face)
             late = np.clip(row[f"{prefix}late_exponent"], row["theory"] - 1, row["theory"] + 0.5)
             panel.plot(late, y + offset, "x", color=colour, markersize=5)
         panel.plot([row["theory"]] * 2, [y - 0.4, y + 0.4], color="black", linewidth=1)
@@ -174,5 +175,5 @@ def draw_intervals(panel: Axes, rows: list[dict[str, Any]], labels: Sequence[str
     panel.set_ylim(len(rows) - 0.5, -0.5)
     panel.set_xlabel(
         "Exponent. Circle: all slots, log factor removed. Square: exploit slots.\n"
-        "Cross: the last window alone. Bar: the bound."
+        "Filled: violated. Cross: the last window alone. Bar: the bound."
     )
