@@ -46,7 +46,10 @@ def made_up(policies, taus=(1,), seeds=range(12), metric="regret", kept=None, un
         for tau in taus
     ]
     noise = [
-        [np.random.default_rng([rank, int(100 * z), tau, seed]).normal(size=8) for seed in seeds]
+        [
+            np.random.default_rng([rank, int(100 * z) % 9999, tau, seed]).normal(size=8)
+            for seed in seeds
+        ]
         for _, z, tau, rank in rows
     ]
     levels = np.array([z + tau + rank for _, z, tau, rank in rows])[:, None, None]
@@ -191,6 +194,9 @@ def test_axes_and_labels_by_the_list():
     assert [list(named(ax)) for ax in two] == [["w", "y"], ["x", "z"]]
     plot_curves(results, ax=one)
     assert len({repr(look(line)) for line in named(one).values()}) == 4
+    shared = Figure((6, 2.4)).subplots(1, 2, sharey=True)
+    plot_curves(made_up({"a": [1], "b": [1]}, taus=(1, 50)), ax=shared)
+    assert shared[1].get_ylim()[1] > shared[1].dataLim.y1
     for bad in ({"labels": ["w"]}, {"ax": "left"}, {"ax": []}, {"metric": "eror"}, {"axes": "x"}):
         with pytest.raises(InputError, match=next(iter(bad))):
             plot_curves(results, **bad)
@@ -201,6 +207,8 @@ SELECTIONS = {
     "slice": (lambda r: r.isel(seed=slice(1, None)), range(1, 12)),
     "where": (lambda r: r.where(r["seed"] > 7), range(8, 12)),
     "where, drop": (lambda r: r.where(r["seed"] % 2 == 1, drop=True), range(1, 12, 2)),
+    "where, with slots": (lambda r: r.where((r["seed"] < 3) & (r["slot"] > 0)), range(3)),
+    "transposed": (lambda r: r.transpose().isel(seed=[2, 3]), [2, 3]),
     "repeats": (lambda r: r.isel(seed=[0, 1, 2] * 4), [0, 1, 2] * 4),
 }
 
@@ -336,6 +344,14 @@ def test_trials_are_settings_of_their_policy_and_repeats_are_pooled(report):
     assert rows[["winner", "settings tried", "seeds"]].values.tolist() == [["a, z=1", 2, 6]]
     odd = made_up({"a": [1]}, seeds=range(1, 12, 2), metric="error")["error_mean"][0]
     np.testing.assert_allclose(named(figure.axes[0])["a"].get_ydata(), odd)
+
+
+def test_a_search_that_saw_the_scoring_seeds_is_owned_up_to(report, tmp_path):
+    (tmp_path / "search").mkdir()
+    (tmp_path / "search" / "optimization_results.yaml").touch()
+    table = report(**{f"search/{z}": made_up({"a": [z]}) for z in (0, 1)})[1]
+    assert "may flatter" in table
+    assert "did not choose" not in table
 
 
 def test_one_setting_with_other_code_is_another_policy(report):

@@ -12,6 +12,8 @@ from acap_jax.results.intervals import pointwise_critical
 KINDS = one_of("simultaneous", "pointwise", "quantiles")
 SUMS = ("regret", "peer_calls", "main_context")
 """How the metrics start that add up over slots. The others are per item."""
+OWN_PER_ITEM = ("_share", "_per_item")
+"""How a user's own metrics end that are per item. The others add up."""
 FEW_SEEDS, SKEW, SKEW_SQUARED = 2.5, 0.5, 8.0
 """Chosen for their coverage on skewed curves, which benchmarks/band_coverage.py measures."""
 
@@ -34,11 +36,14 @@ def band(
     """
     KINDS.apply("the kind of band", kind)
     low, high = edges(for_selected_seeds(results, check_metric(results, metric)), metric, kind)
-    return (low, high) if "point" in results.dims else (low[0], high[0])
+    lone = {axis: 0 for axis in low.dims if axis not in results.dims}
+    return low.isel(lone), high.isel(lone)
 
 
 def is_a_sum(results: xr.Dataset, metric: str) -> bool:
-    return metric.startswith(SUMS) and metric not in own_metrics(results)
+    if metric in own_metrics(results):
+        return not metric.endswith(OWN_PER_ITEM)
+    return metric.startswith(SUMS)
 
 
 def edges(results: xr.Dataset, metric: str, kind: str) -> tuple[xr.DataArray, xr.DataArray]:

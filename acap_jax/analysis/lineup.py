@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from acap_jax.analysis.naming import NAMES, is_dropped, setting_text, swept_keys
+from acap_jax.core.errors import InputError
 from acap_jax.results.options import headline, higher_is_better
 
 NOT_THE_PROBLEM = ("env.data_dir", "env.path", "env.encoding", "env.classes", "env.split_seed")
@@ -27,6 +28,8 @@ class Lineup:
     """A family is the points that compete to stand for one policy: its settings, in any problem."""
 
     def __init__(self, results: xr.Dataset) -> None:
+        if not results.sizes["point"]:
+            raise InputError("these results hold no point: select at least one")
         self.results, self.dropped = results, is_dropped(results)
         self._columns = {
             str(key): variable.values
@@ -134,9 +137,9 @@ class Lineup:
             rivals = known.setdefault(repr(list(map(str, settings))), [])
             same = next((own for own in rivals if _have_the_same_items(own, point)), None)
             if same is None:
-                rivals.append(same := point | {"number": max(numbers, default=-1) + 1})
+                rivals.append(same := point | {"number": len(numbers)})
             numbers.append(same["number"])
-        return np.array(numbers)[groups]
+        return _numbered(np.array(numbers))[groups]
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:

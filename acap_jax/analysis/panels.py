@@ -97,29 +97,49 @@ def figure_of(panels: Sequence[Panel], caption: str, log: bool = False) -> Figur
     return figure
 
 
-def draw_on(ax: Axes, panel: Panel, log: bool = False) -> None:
+def draw_on(axes: Sequence[Axes], panels: Sequence[Panel], log: bool = False) -> Figure:
     """In the user's own fonts. Curves that are there already keep their styles to themselves."""
-    taken = len(ax.get_legend_handles_labels()[0])
-    curves = [curve._replace(look=(curve.look[0] + taken, curve.look[1])) for curve in panel.curves]
-    faint = [(number + taken, *rest) for number, *rest in panel.faint]
-    figure, size = ax.figure.figure, matplotlib.rcParams["legend.fontsize"]
-    size = FontProperties(size=size).get_size_in_points()
+    figure: Any = axes[0].figure.figure  # past a subfigure
     with matplotlib.rc_context(style.LITERAL):
-        room = ax.bbox.width / figure.dpi
-        _draw(ax, panel._replace(curves=curves, faint=faint), log, room, "auto")  # type: ignore[arg-type]
-        ax.set_ylabel(panel.quantity)
+        for ax, panel in zip(axes, panels, strict=False):
+            taken = len(ax.get_legend_handles_labels()[0])
+            curves = [own._replace(look=(own.look[0] + taken, own.look[1])) for own in panel.curves]
+            faint = [(number + taken, slots, means) for number, slots, means in panel.faint]
+            shifted = panel._replace(curves=curves, faint=faint)
+            _draw(ax, shifted, log, ax.bbox.width / figure.dpi, "auto")
+            ax.set_ylabel(panel.quantity)
         if engine := figure.get_layout_engine():
             engine.execute(figure)
-        lines, labels = ax.get_legend_handles_labels()
-        room = ax.bbox.width / figure.dpi - (HANDLE + 1.5) * size / 72
-        labels = [literal(wrapped(label.strip(), room, size)) for label in labels]
-        options = {"frameon": False, "handlelength": 3.4, "labelspacing": 0.25, "borderpad": 0.1}
-        legend = ax.legend(lines, labels, loc="upper left", **options)
-        if not _make_room(ax, legend.get_window_extent().transformed(ax.transAxes.inverted())):
-            place = {"bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
-            ax.legend(lines, labels, loc="upper center", **place, **options)
-        else:
-            legend.set_in_layout(False)
+        for ax, panel in zip(axes, panels, strict=False):
+            # A rate's first swings leave the axes by their left edge.
+            _legend_inside(ax, "upper right" if panel.is_a_rate else "upper left")
+    return figure
+
+
+def _legend_inside(ax: Axes, corner: Any) -> None:
+    """The top of the axes is raised until it clears the curves. One too tall goes below."""
+    size = FontProperties(size=matplotlib.rcParams["legend.fontsize"]).get_size_in_points()
+    room = 0.92 * ax.bbox.width / ax.figure.dpi - (HANDLE + 0.7) * size / 72
+    lines, labels = ax.get_legend_handles_labels()
+    labels = [literal(wrapped(label.strip(), room, size)) for label in labels]
+    options: Any = {"frameon": False, "handlelength": 3.4, "labelspacing": 0.25, "borderpad": 0.1}
+    legend = ax.legend(lines, labels, loc=corner, **options)
+    box = legend.get_window_extent().transformed(ax.transAxes.inverted()).padded(0.03)
+    if box.y0 < 0.35:
+        place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4}
+        ax.legend(lines, labels, **place, **options)
+        return
+    legend.set_in_layout(False)
+    ax.get_ylim()  # it applies the pending autoscaling
+    to_axes, highest = ax.transData + ax.transAxes.inverted(), 0.0
+    bands = [path.vertices for band in ax.collections for path in band.get_paths()]
+    for vertices in (*(line.get_xydata() for line in ax.lines), *bands):
+        x, y = to_axes.transform(vertices).T
+        is_under = (box.x0 <= x) & (x <= box.x1) & np.isfinite(y)
+        is_under[1:] |= is_under[:-1] & np.isfinite(y[1:])  # the stretch that leaves it
+        highest = max(highest, y[is_under].max(initial=0))
+    if highest > box.y0:
+        ax.set_ylim(top=to_axes.inverted().transform((0, highest / box.y0))[1], auto=None)
 
 
 def _draw(ax: Axes, panel: Panel, log: bool, room: float, ticks: Any) -> list[Any]:
@@ -175,21 +195,3 @@ def _skip_first_slots(ax: Axes, panel: Panel) -> None:
         if not ax.get_autoscaley_on():  # an earlier call's curves stay in view
             bottom, top = min(bottom, ax.get_ylim()[0]), max(top, ax.get_ylim()[1])
         ax.set_ylim(bottom, top)
-
-
-def _make_room(ax: Axes, legend: Any) -> bool:
-    """Raises the top of the axes until the legend clears all below it, unless it is too tall."""
-    if (free := legend.y0 - 0.05) < 0.35:
-        return False
-    ax.get_ylim()  # it applies the pending autoscaling
-    to_axes, highest = ax.transData + ax.transAxes.inverted(), 0.0
-    bands = [path.vertices for band in ax.collections for path in band.get_paths()]
-    for vertices in (*(line.get_xydata() for line in ax.lines), *bands):
-        x, y = to_axes.transform(vertices).T
-        is_under = (x <= legend.x1 + 0.03) & np.isfinite(y)
-        is_under[1:] |= is_under[:-1] & np.isfinite(y[1:])  # the stretch that leaves it
-        # A rate's first swings leave the axes, close by their left edge.
-        highest = max(highest, y[is_under & (y <= 1)].max(initial=0))
-    if highest > free:
-        ax.set_ylim(top=to_axes.inverted().transform((0, highest / free))[1])
-    return True

@@ -193,10 +193,8 @@ def compare(
         panels.append(Panel(title, quantity.name, quantity.is_a_rate, own, faint))
     if is_merged:  # a colour no longer stands for a policy, so the others are left out
         panels = [Panel("", quantity.name, quantity.is_a_rate, found)]
-    for own_ax, panel in zip(own_axes, panels, strict=False):
-        draw_on(own_ax, panel, log)
     if own_axes:
-        return own_axes[0].figure.figure
+        return draw_on(own_axes, panels, log)
 
     has_band = any(not np.isnan(curve.low).all() for curve in found)
     notes = [caption(results.isel(point=points), quantity.band, has_band)] * bool(found)

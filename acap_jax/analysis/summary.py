@@ -14,7 +14,7 @@ from acap_jax.analysis.naming import (
     own_metrics,
     swept_keys,
 )
-from acap_jax.analysis.subsets import is_subset, seeds_present, with_all_axes
+from acap_jax.analysis.subsets import is_cut, seeds_present, with_all_axes
 from acap_jax.core.storage import replacing
 from acap_jax.results.intervals import pointwise_critical
 
@@ -38,7 +38,7 @@ def summarise(results: xr.Dataset) -> pd.DataFrame:
     raced = ["race", "first_seed"] * is_raced(results)
     keys = dict.fromkeys(["policy", "env", *swept, *raced, "seeds", "horizon"])
     columns = {key: results[key].to_numpy() for key in keys}
-    if from_finals := is_subset(results):
+    if from_finals := is_cut(results).any():
         columns["seeds"] = seeds_present(results).sum(axis=1)
     critical = pointwise_critical(columns["seeds"], results.attrs["confidence"])
     for metric in metric_names(results):
@@ -80,7 +80,9 @@ def for_terminal(results: xr.Dataset) -> str:
             f"{mean:.5g} +- {se:.2g}".replace("nan +- nan", "") for mean, se in pairs
         ]
     for metric in (name for name in metrics if name.endswith("_share") and name not in own):
-        shown[metric.removesuffix("_share")] = table[f"{metric}_mean"].map("{:.2%}".format)
+        shown[metric.removesuffix("_share")] = table[f"{metric}_mean"].map(
+            "{:.2%}".format, "ignore"
+        )
     text = str(shown.to_string(index=False, na_rep="", max_rows=TERMINAL_ROWS))
     if dropped.any():
         text += (

@@ -16,6 +16,8 @@ from acap_jax.core.errors import InputError
 from acap_jax.results.file import FILE_NAME, load_results
 
 HEADLINES = ("regret", "error", "reward")
+SEARCH = "optimization_results.yaml"
+"""Optuna's sweeper leaves it beside its trials."""
 SHARED_AXES = ("point", "seed", "checkpoint", "quantile", "cube", "cube_field", "env_item")
 
 
@@ -88,6 +90,7 @@ def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
     joined.attrs["swept"] = json.dumps(list(dict.fromkeys(swept)))
     joined.attrs["metrics"] = json.dumps(metrics)
     joined.attrs["own_metrics"] = json.dumps(sorted({n for run in runs for n in own_metrics(run)}))
+    joined.attrs["searched"] = any((own.resolve().parent / SEARCH).exists() for own in folders)
     joined["sources"] = "point", _sources(runs, joined["fingerprint"].values)
     joined.attrs["provenance"] = json.dumps(
         [

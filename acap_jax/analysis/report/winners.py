@@ -24,6 +24,7 @@ PANELS_ON_A_PAGE, MOST_PAGES = 8, 6
 LETTERS_IN_A_COLUMN, LETTERS_IN_A_CELL = 58, 16
 """Of the table, in its small type. A column of a paper holds the first."""
 FRESH = "Tuned policies are scored on seeds that did not choose their setting."
+SEARCHED = "The search that proposed the settings saw these seeds, which may flatter them."
 
 
 class Winner(NamedTuple):
@@ -64,7 +65,7 @@ def _page(lineup: Lineup, winners: dict[int, Sequence[Winner]], band: str) -> Fi
         curves = quantity.curves(places, names, [(n, 0) for n in lineup.family[points[places]]])
         title = ", ".join(lineup.titles[problem])
         panels.append(Panel(title, quantity.name, quantity.is_a_rate, curves))
-    note = FRESH * _any_tuned(lineup, list(winners.values()))
+    note = _tuning(lineup, list(winners.values()))
     if flattered:
         note = (
             f"The curves of {'; '.join(dict.fromkeys(flattered))} include the seeds that chose "
@@ -73,9 +74,11 @@ def _page(lineup: Lineup, winners: dict[int, Sequence[Winner]], band: str) -> Fi
     return figure_of(panels, f"{caption(results, band)} {note}")
 
 
-def _any_tuned(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> bool:
+def _tuning(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> str:
+    if lineup.results.attrs["searched"]:
+        return SEARCHED
     tried = (winner.row["settings tried"] for own in winners for winner in own)
-    return is_raced(lineup.results) or max(tried, default=0) > 1
+    return FRESH * (is_raced(lineup.results) or max(tried, default=0) > 1)
 
 
 def table(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> str:
@@ -161,4 +164,4 @@ def _note(lineup: Lineup, winners: Sequence[Sequence[Winner]], metrics: list[str
     level = f"{100 * lineup.results.attrs['confidence']:g}% confidence interval"
     over = f"with its {level}, from {span(seeds)} seeds. {caveat(lineup.results)}"
     text = f"Mean {what} at the horizon, {over if seeds.max() > 1 else 'from one seed.'}"
-    return f"{text} Bold: the best mean. {FRESH * _any_tuned(lineup, winners)}".strip()
+    return f"{text} Bold: the best mean. {_tuning(lineup, winners)}".strip()
