@@ -354,6 +354,12 @@ def test_a_search_that_saw_the_scoring_seeds_is_owned_up_to(report, tmp_path):
     assert "did not choose" not in table
 
 
+def test_a_heat_map_leaves_out_a_point_that_lacks_its_key(report):
+    results = made_up({"a": [1, 2]}, taus=(1, 2, 3))
+    unset = results["env.tau"].where(results["env.tau"] > 1)
+    assert len(report(run=results.assign_coords({"env.tau": unset}))[0]) == 3
+
+
 def test_one_setting_with_other_code_is_another_policy(report):
     before = made_up({"a": [1]})
     rows = report(before=before, after=before.assign_coords(fingerprint=("point", ["x"])))[0]
@@ -364,6 +370,9 @@ def test_a_races_winners_lead_and_keep_all_their_seeds(report, tmp_path):
     results = raced()
     (ax,) = plot_curves(results).axes
     assert list(named(ax)) == ["a, z=0.5", "b, z=0.6"]
+    assert "Mean of 12 seeds" in ax.figure.get_supxlabel()
+    assert "race dropped" in " ".join(ax.figure.get_supxlabel().split())
+    assert len(plot_curves(results.isel(point=[0, 1])).axes[0].lines) == 1  # both faint
     assert [line.split()[2] for line in for_terminal(results).splitlines()[1:3]] == ["0.5", "0.6"]
     assert summarise(results)["race"].tolist() == ["dropped"] * 3 + ["winner"] * 2
     rows, _, figure = report(run=results)

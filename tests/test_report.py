@@ -47,7 +47,7 @@ def test_equal_policies_are_told_apart_about_5_percent_of_the_time():
 def test_a_winners_interval_is_honest():
     rng, covered = np.random.default_rng(0), []
     for _ in range(200):
-        entries = [Entry(str(n), "one", pd.Series(rng.normal(size=20))) for n in range(15)]
+        entries = [Entry(str(n), 0, pd.Series(rng.normal(size=20))) for n in range(15)]
         ((_, row),) = comparison.winners(entries, 0.95)
         covered.append(row["low"] < 0 < row["high"])
     assert np.mean(covered) == pytest.approx(0.95, abs=0.04)

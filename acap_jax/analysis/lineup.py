@@ -59,7 +59,10 @@ class Lineup:
     @functools.cached_property
     def titles(self) -> list[Words]:
         has_own_case = "case" in self._columns and "case" not in self._name_keys
-        keys = ["case"] * has_own_case + ["env", *self._problem_keys]
+        envs = self._codes("env")
+        # Among several environments, a setting that follows from the environment says nothing.
+        keys = [key for key in self._problem_keys if not envs.any() or self._varies(key, envs)]
+        keys = ["case"] * has_own_case + ["env", *keys]
         titles = [self._words(points[0], keys) for points in self.problems]
         if len(set(titles)) < len(titles):  # the same settings on different data
             return [(f"problem {number}", *title) for number, title in enumerate(titles, 1)]

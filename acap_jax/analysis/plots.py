@@ -147,70 +147,74 @@ def compare(
     labels: Labels = None,
 ) -> Figure:
     """Of these problems, or of all. A policy's style is the same whichever are drawn."""
-    has_it, results = ~np.isnan(quantity.mean[:, -1]), lineup.results
-    members = {
+    has_it = ~np.isnan(quantity.mean[:, -1])
+    every = {
         problem: points
         for problem in (range(len(lineup.problems)) if problems is None else problems)
         if len(points := lineup.problems[problem][has_it[lineup.problems[problem]]])
     }
-    if not members:
+    if not every:
         raise InputError(f"none of these points has values of {quantity.metric}: select others")
-    drawn = list(members)[: MOST_PANELS if ax is None else None]
-    own_axes = [] if ax is None else list(np.ravel(np.array(ax, object)))
+    drawn = dict(list(every.items())[: MOST_PANELS if ax is None else None])
+    own_axes = _own_axes(ax, len(drawn))
     is_merged = len(own_axes) == 1 < len(drawn)
-    if ax is not None and not (
-        all(isinstance(own, Axes) for own in own_axes) and (is_merged or own_axes[len(drawn) - 1 :])
-    ):
-        raise InputError(
-            f"ax: give one Matplotlib Axes, or one for each of the {len(drawn)} problems"
-        )
 
-    names_all = max(map(len, lineup.problems)) <= NAMED_CURVES and not lineup.dropped.any()
-    named = {
-        n: members[n] if names_all else lineup.leaders(n, members[n], quantity.metric)
-        for n in drawn
-    }
-    points = np.concatenate(list(named.values()))
-    words = [lineup.label(n) + lineup.titles[lineup.problem[n]] * is_merged for n in points]
-    if labels is None or isinstance(labels, Mapping):
-        texts = [_renamed(own, labels) for own in words]
-    elif isinstance(labels, str) or len(labels := list(labels)) != len(has_it):
-        raise InputError(f"labels: give a dict, or a list of {len(has_it):,}, one for each point")
+    if all(len(own) <= NAMED_CURVES and not lineup.dropped[own].any() for own in drawn.values()):
+        named, looks = drawn, _looks(lineup, drawn.values())
     else:
-        texts = [str(labels[point]) for point in points]
-    looks = _looks(lineup, names_all)
-    if is_merged:
-        looks = {point: (number, 0) for number, point in enumerate(points)}
-    found = quantity.curves(points, texts, [looks.get(n, (lineup.family[n], 0)) for n in points])
-    curves = dict(zip(points, found, strict=True))
+        named = {n: lineup.leaders(n, own, quantity.metric) for n, own in drawn.items()}
+        looks = {n: (lineup.family[n], 0) for own in named.values() for n in own}
+    points = np.concatenate(list(named.values()))
+    styles = [(place, 0) if is_merged else looks[point] for place, point in enumerate(points)]
+    found = quantity.curves(points, _texts(lineup, points, labels, is_merged), styles)
+    if is_merged:  # a colour no longer stands for a policy, so the faint curves are left out
+        return draw_on(own_axes, [Panel("", quantity.name, quantity.is_a_rate, found)], log)
 
-    panels = []
-    for problem in drawn:
-        rest = np.setdiff1d(members[problem], named[problem])
+    panels, curves = [], dict(zip(points, found, strict=True))
+    for problem, members in drawn.items():
+        rest = np.setdiff1d(members, named[problem])
         by_family = {n: rest[lineup.family[rest] == n] for n in np.unique(lineup.family[rest])}
         faint = [(n, quantity.slots[own], quantity.mean[own]) for n, own in by_family.items()]
         title, own = _renamed(lineup.titles[problem], labels), [curves[n] for n in named[problem]]
         panels.append(Panel(title, quantity.name, quantity.is_a_rate, own, faint))
-    if is_merged:  # a colour no longer stands for a policy, so the others are left out
-        panels = [Panel("", quantity.name, quantity.is_a_rate, found)]
     if own_axes:
         return draw_on(own_axes, panels, log)
 
     has_band = any(not np.isnan(curve.low).all() for curve in found)
-    notes = [caption(results.isel(point=points), quantity.band, has_band)] * bool(found)
-    if lineup.dropped.any():
-        notes.append("Faint: settings that the race dropped, each on the seeds that it ran.")
-    elif any(panel.faint for panel in panels):
+    notes = [caption(lineup.results.isel(point=points), quantity.band, has_band)] if found else []
+    were_dropped = lineup.dropped[np.setdiff1d(np.concatenate(list(drawn.values())), points)]
+    if not were_dropped.all():
         notes.append("Faint: other settings. These seeds also chose the best, which flatters it.")
-    if len(members) > len(drawn):
-        notes.append(f"These are the first {len(drawn)} of {len(members):,} problems.")
+    elif len(were_dropped):
+        notes.append("Faint: settings that the race dropped, each on the seeds that it ran.")
+    if len(every) > len(drawn):
+        notes.append(f"These are the first {len(drawn)} of {len(every):,} problems.")
     return figure_of(panels, " ".join(notes), log)
 
 
-def _looks(lineup: Lineup, names_all: bool) -> dict[int, tuple[int, int]]:
+def _own_axes(ax: OwnAxes, problems: int) -> list[Axes]:
+    if ax is None:
+        return []
+    axes = list(np.ravel(np.array(ax, object)))
+    if not all(isinstance(own, Axes) for own in axes) or 1 != len(axes) < problems:
+        raise InputError(f"ax: give one Matplotlib Axes, or one for each of {problems} problems")
+    return axes
+
+
+def _texts(lineup: Lineup, points: np.ndarray, labels: Labels, with_titles: bool) -> list[str]:
+    if labels is None or isinstance(labels, Mapping):
+        words = (lineup.label(n) + lineup.titles[lineup.problem[n]] * with_titles for n in points)
+        return [_renamed(own, labels) for own in words]
+    if isinstance(labels, str) or len(labels := list(labels)) != len(lineup.family):
+        count = len(lineup.family)
+        raise InputError(f"labels: give a dict, or a list of {count:,}, one for each point")
+    return [str(labels[point]) for point in points]
+
+
+def _looks(lineup: Lineup, panels: Iterable[np.ndarray]) -> dict[int, tuple[int, int]]:
     """Where every setting is named, those of a policy are variants of its style."""
     looks, seen = {}, dict[int, dict[Any, int]]()
-    for points in lineup.problems * names_all:
+    for points in panels:
         labels = [lineup.label(point) for point in points.tolist()]
         for place, (point, label) in enumerate(zip(points.tolist(), labels, strict=True)):
             variants = seen.setdefault(family := lineup.family[point], {})

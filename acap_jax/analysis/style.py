@@ -35,7 +35,7 @@ COLOURS = (
 )
 """The first seven are Okabe and Ito's, which colour-blind readers can tell apart."""
 DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2, 2), (8, 1.5), (3, 1, 1, 1, 1, 1))
-MARKERS = "os^DvXP*<>h"
+MARKERS = "os^DvXP*<>d"
 """There are 7 dashes and 11 markers, so 77 curves differ without their colours."""
 
 Arguments = ParamSpec("Arguments")
@@ -74,7 +74,7 @@ def curve_style(
     curve with nothing to show, such as a regret of zero on log axes.
     """
     known = np.flatnonzero(np.isfinite(across))
-    shares = (np.arange(marks) + (number + 3 * variant + 1) * 0.382 % 1) / marks
+    shares = (np.arange(marks) + (0.382 * (number + 1) + 0.29 * variant) % 1) / marks
     wanted = across[known[0]] + shares * np.ptp(across[known])
     nearest = known[np.abs(across[known] - wanted[:, None]).argmin(axis=1)]
     return line_style(number, variant) | {"markevery": np.unique(nearest).tolist()}
@@ -92,11 +92,19 @@ def width_of(text: str, size: float) -> float:
     return max(text_to_path.get_text_width_height_descent(s, font, False)[0] for s in lines) / 72
 
 
+def broken(text: str, letters: int) -> list[str]:
+    """Into lines. A word is cut only if it is longer than a whole line."""
+    lines = textwrap.wrap(text, letters, break_long_words=False, break_on_hyphens=False)
+    return [part for line in lines for part in textwrap.wrap(line, letters)] or [""]
+
+
 @functools.lru_cache(maxsize=256)
 def wrapped(text: str, inches: float, size: float) -> str:
-    letters = max(4, int(len(text) * inches / max(width_of(text, size), 0.01)))
-    while width_of(lines := textwrap.fill(text, letters), size) > inches and letters > 4:
-        letters -= 1 + letters // 20
+    if "\n" in text:
+        return "\n".join(wrapped(line, inches, size) for line in text.splitlines())
+    letters = max(4, int(1.04 * len(text) * inches / max(width_of(text, size), 0.01)))
+    while width_of(lines := "\n".join(broken(text, letters)), size) > inches and letters > 4:
+        letters -= 1 + letters // 40
     return lines
 
 

@@ -34,12 +34,13 @@ def heat_maps(results: xr.Dataset, metric: str, families: np.ndarray) -> Iterato
         for x, y in itertools.combinations(counts.index[counts > 1], 2):
             grids = series(results, x, (y, *NO_SETTINGS), families == family)
             points = next(members for members in grids if best in members)
+            points = points[table.loc[points, [x, y]].notna().all(axis=1)]
             grid = table.loc[points].assign(mean=mean[points]).pivot_table("mean", y, x)
             if min(grid.shape) > 1:
                 title = describe(results, points, (x, y, *NO_SETTINGS))[0]
                 if np.isinf(loss[points]).any():
                     title += ". Dropped settings ran few seeds, and cannot be best."
-                yield _heat_map(grid, table.loc[best], title, metric)
+                yield _heat_map(grid, table.loc[points[loss[points].argmin()]], title, metric)
                 break
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +15,13 @@ from acap_jax.analysis.naming import caveat, is_raced
 from acap_jax.analysis.panels import Panel, figure_of
 from acap_jax.analysis.plots import Quantity, caption, span
 from acap_jax.analysis.report.runs import kept_curves
+from acap_jax.analysis.style import broken
 from acap_jax.analysis.subsets import with_statistics
 from acap_jax.results.intervals import FEWEST_SEEDS
 from acap_jax.results.options import higher_is_better
 
 PANELS_ON_A_PAGE, MOST_PAGES = 8, 6
-LETTERS_IN_A_COLUMN, LETTERS_IN_A_CELL = 58, 16
+LETTERS_IN_A_COLUMN, LETTERS_IN_A_CELL = 58, 20
 """Of the table, in its small type. A column of a paper holds the first."""
 FRESH = "Tuned policies are scored on seeds that did not choose their setting."
 SEARCHED = "The search that proposed the settings saw these seeds, which may flatter them."
@@ -84,12 +84,12 @@ def _tuning(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> str:
 def table(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> str:
     """A tabular that needs no package. Problems that do not fit across go on in further blocks."""
     names = {
-        family: _lines(", ".join(lineup.name(point)), 24)
+        family: broken(", ".join(lineup.name(point)), 24)
         for family, point in zip(*np.unique(lineup.family, return_index=True), strict=True)
     }
     metrics = [lineup.metric(problem) for problem in range(len(winners))]
     heads = [
-        _lines(", ".join((*title, metric) if len(set(metrics)) > 1 else title), LETTERS_IN_A_CELL)
+        broken(", ".join((*title, metric) if len(set(metrics)) > 1 else title), LETTERS_IN_A_CELL)
         for title, metric in zip(lineup.titles, metrics, strict=True)
     ]
     texts = [_number(winner.row) for own in winners for winner in own]
@@ -102,9 +102,9 @@ def table(lineup: Lineup, winners: Sequence[Sequence[Winner]]) -> str:
     for start in range(0, len(winners), across):
         block = range(len(winners))[start : start + across]
         columns = [_cells(winners[problem], metrics[problem]) for problem in block]
-        rows = [["Policy", *(_stacked(heads[problem], "r") for problem in block)]]
+        rows = [["Policy", *(_stacked(heads[problem], is_a_head=True) for problem in block)]]
         rows += [
-            [_stacked(name, "l"), *(column.get(family, "--") for column in columns)]
+            [_stacked(name, is_a_head=False), *(column.get(family, "--") for column in columns)]
             for family, name in names.items()
             if any(family in column for column in columns)
         ]
@@ -146,13 +146,11 @@ def _number(row: dict[str, Any]) -> str:
     return r" \pm ".join(f"{round(own, places) + 0.0:.{max(places, 0)}f}" for own in (mean, margin))
 
 
-def _lines(text: str, letters: int) -> list[str]:
-    return textwrap.wrap(text, letters, break_on_hyphens=False) or [""]
-
-
-def _stacked(lines: list[str], side: str) -> str:
-    text = r" \\ ".join(map(escaped, lines))
-    return rf"\shortstack[{side}]{{{text}}}" if len(lines) > 1 else text
+def _stacked(lines: list[str], is_a_head: bool) -> str:
+    if len(lines) == 1:
+        return escaped(lines[0])
+    start, end = ("[b]{@{}r@{}}", r" \\ ") if is_a_head else ("[t]{@{}l@{}}", r" \\ ~~")
+    return rf"\begin{{tabular}}{start}{end.join(map(escaped, lines))}\end{{tabular}}"
 
 
 def _note(lineup: Lineup, winners: Sequence[Sequence[Winner]], metrics: list[str]) -> str:
