@@ -60,7 +60,7 @@ class Panel(NamedTuple):
 def figure_of(panels: Sequence[Panel], caption: str, log: bool = False) -> Figure:
     """One column wide, or two for many panels. It grows in height to hold its text."""
     looks = sorted({(curve.look, curve.label) for panel in panels for curve in panel.curves})
-    is_shared = len(panels) > 1 and len(dict(looks)) == len(looks)
+    is_shared = len(panels) > 1 and len(dict(looks)) == len(looks) > 0
     columns = 1 if len(panels) == 1 else 2 if len(panels) <= MOST_IN_A_COLUMN else 4
     rows, width = math.ceil(len(panels) / columns), COLUMN * max(1, columns // 2)
     room = width / columns - 0.15
@@ -81,7 +81,7 @@ def figure_of(panels: Sequence[Panel], caption: str, log: bool = False) -> Figur
             heights[0, row] = max(heights[0, row], LINE * (ax.get_title().count("\n") + 1))
             if is_shared and number + columns < len(panels):
                 ax.set_xlabel("")
-            elif not is_shared:
+            elif panel.curves and not is_shared:
                 entries, height = _entries([c.label for c in panel.curves], room - 0.1)
                 under = ScaledTranslation(-0.2, -0.33, figure.dpi_scale_trans)
                 place = {"bbox_to_anchor": (0, 0), "bbox_transform": ax.transAxes + under}
