@@ -18,8 +18,9 @@ from jax import Array, lax
 
 from acap_jax.core.errors import InputError
 from acap_jax.core.learners import each_learner
+from acap_jax.core.names import PHASES, Phase
 from acap_jax.core.precision import is_debugged, single_precision
-from acap_jax.core.protocol import Environment, Phase, Policy
+from acap_jax.core.protocol import Environment, Policy
 from acap_jax.core.settings import whole
 from acap_jax.engines import selection
 from acap_jax.engines.program import SPANS, Chunk, Program, Replica
@@ -28,7 +29,6 @@ from acap_jax.experiment import plan
 from acap_jax.experiment.amounts import in_units
 from acap_jax.experiment.contract import refuse_mistakes
 from acap_jax.experiment.counters import OWN, Counters, of_learner, rows_of
-from acap_jax.experiment.metrics import PHASES
 from acap_jax.experiment.plan import MAX_SEED, Costs, Point, Run
 from acap_jax.experiment.slot import Params, outcome_of
 from acap_jax.experiment.watch import WORST, State, Watched

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from acap_jax import ACAP, R1, S1, UCB1, ACAPTheorem1, Decoy, Tent, band, run
+from acap_jax import ACAP, R1, S1, UCB1, ACAPTheorem1, Decoy, LinUCB, Tent, band, run
 from acap_jax.results import intervals
 
 sys.path.append(str(Path(__file__).parents[1] / "docs" / "example"))
 from binned_greedy import BinnedGreedy
+from linear_bandit import LinearBandit
 
 SIZES = (4, 8, 16, 64, 256)
 POOL, FIRST_SEED, AT_ONCE = 16_384, 1_000_000, 25
@@ -34,11 +35,12 @@ def problems(data_dir):
     yield "greedy in two bins, K = 2", BinnedGreedy(bins=2), SMALL, ["regret", "error"]
     yield "the same, epsilon 0.01", BinnedGreedy(bins=2, epsilon=0.01), SMALL, ["regret"]
     yield "ACAP on S1", ACAP(), S1(), ["regret", "error"]
+    yield "LinUCB on the linear bandit", LinUCB(), LinearBandit(), ["regret", "reward"]
     if data_dir:
         yield "ACAP on R1", ACAP(), R1(data_dir=data_dir), ["error"]
 
 
-def as_results(metric, groups, slots):
+def as_results(metric, groups, slots, attributes):
     """What a run stores of each group. `groups` is [group, checkpoint, seed]."""
     seeds, by_slot = groups.shape[-1], ("point", "checkpoint")
     offsets = groups - groups[..., :1]
@@ -49,15 +51,20 @@ def as_results(metric, groups, slots):
         "quantiles": ((*by_slot, "quantile"), intervals.quantiles(np, groups.copy())),
     }
     variables = {f"{metric}_{part}": values for part, values in parts.items()}
-    return xr.Dataset(variables, {"seeds": seeds, "slot": ("checkpoint", slots)})
+    return xr.Dataset(
+        variables,
+        {"seeds": ("point", [seeds] * len(groups)), "slot": (by_slot, [slots] * len(groups))},
+        attributes,
+    )
 
 
-def measure(metric, curves, slots, seeds, groups):
+def measure(metric, pool, seeds, groups):
     """The shares that the bootstrap's band and the widened one cover, and their widths' ratio."""
+    curves, slots = pool[f"{metric}_curves"].values, pool["slot"].values
     rng, truth, rows = np.random.default_rng(seeds), curves.mean(axis=0), []
     for _ in range(groups // AT_ONCE):
         drawn = curves[rng.integers(len(curves), size=(AT_ONCE, seeds))]
-        found = as_results(metric, np.ascontiguousarray(drawn.swapaxes(1, 2)), slots)
+        found = as_results(metric, np.ascontiguousarray(drawn.swapaxes(1, 2)), slots, pool.attrs)
         mean = found[f"{metric}_mean"].values
         plain = found[f"{metric}_critical"].values[:, None] * found[f"{metric}_se"].values
         low, high = (edge.values for edge in band(found, metric))
@@ -83,8 +90,7 @@ def main():
             policy, env, seeds=POOL, first_seed=FIRST_SEED, curves=metrics, curve_megabytes=100
         ).isel(point=0)
         for metric in metrics:
-            curves, slots = found[f"{metric}_curves"].values, found["slot"].values
-            rows = {n: measure(metric, curves, slots, n, args.groups) for n in SIZES}
+            rows = {n: measure(metric, found, n, args.groups) for n in SIZES}
             cells = [f"{100 * plain:.0f} / {100 * wide:.1f}" for plain, wide, _ in rows.values()]
             cells += [f"{rows[n][2]:.2f}" for n in (16, 256)]
             print(f"| `{metric}`, {name} |", " | ".join(cells), "|", flush=True)

@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 import math
+import runpy
 from pathlib import Path
 from typing import ClassVar
 
@@ -21,6 +22,8 @@ from acap_jax.experiment.plan import Costs, Point, Run
 from acap_jax.experiment.watch import Watched
 
 CHUNKS, EDGES = driver.Drive.chunks, driver.Schedule.edges
+EXAMPLE = Path(__file__).parents[1] / "docs" / "example"
+LinearBandit = runpy.run_path(str(EXAMPLE / "linear_bandit.py"))["LinearBandit"]
 
 
 def fitted(policy, env, costs=None, **run):

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from helpers import Edges, fitted, program_of
 
-from acap_jax import ACAP, ACAPW, Costs, InputError, Tent, Uniform, run
+from acap_jax import ACAP, ACAPW, Costs, InputError, Tent, Uniform, run, trace
 from acap_jax.core import tally
 from acap_jax.core.protocol import Choice, Environment, Item, Policy, Problem, Traffic
 from acap_jax.engines import driver, scan
@@ -132,6 +132,8 @@ def test_a_run_that_outgrows_its_depth_is_repeated_deeper():
     assert not grown["outgrown"].any()
     assert capped["outgrown"].all()
     assert (grown["explore_own_share"] > capped["explore_own_share"]).all()
+    rows = trace(policy, Edges(), seed=3, horizon=3000, engine=grown["engine"].item())
+    assert (rows["phase"] == "explore_own").mean() == grown["explore_own_share"][0, 3]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -264,9 +264,7 @@ def test_rewards_have_no_error_and_their_bands_have_their_own_unit():
     np.testing.assert_allclose(np.array(band(small, "reward")) * 1e6, band(results, "reward"))
     assert list(named(plot_curves(results).axes[0])) == ["a, z=1.2", "b, z=0.2", "c"]
     own = {f"my_share{part}": results[f"reward{part}"] for part in ("", "_mean", "_se")}
-    both = results.assign(own).assign_attrs(
-        metrics='["reward", "my_share"]', own_metrics='["my_share"]'
-    )
+    both = results.assign(own).assign_attrs(metrics='["reward", "my_share"]')
     assert re.search(r"horizon +reward \+- se +my_share \+- se\n", for_terminal(both))
     with pytest.raises(InputError, match="no metric 'error'"):
         plot_window_error(results, 20)

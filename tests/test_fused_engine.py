@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import test_fused_bounds
-from helpers import fitted, program_of, sample_environment
+from helpers import LinearBandit, fitted, program_of, sample_environment
 from test_fused_rules import (
     check,
     draws,
@@ -20,15 +20,17 @@ from test_fused_rules import (
     scalar_operations,
 )
 
-from acap_jax import ACAP, ACAPW, S2, Tent, run
+from acap_jax import ACAP, ACAPW, S2, LinUCB, Tent, run
 from acap_jax.cli.catalogue import registered
 from acap_jax.core.precision import single_precision
 from acap_jax.engines import driver
+from acap_jax.engines.costs import Load
 from acap_jax.engines.fused import scalars, targets
 from acap_jax.engines.fused.engine import FusedEngine
 from acap_jax.engines.fused.kernel import Kernel
 from acap_jax.engines.program import Program, Replica
 from acap_jax.engines.scan import ScanEngine
+from acap_jax.engines.verification import Verification
 from acap_jax.experiment.amounts import STEPS_IN_ONE
 from acap_jax.experiment.counters import count
 from acap_jax.experiment.watch import Watched
@@ -152,6 +154,23 @@ def test_the_cuda_source_means_the_same():
         ACAPW(half_window=300), Tent(classifiers=4, context_types=2), learners=2, horizon=1000
     )
     assert len(disagreeing(point, CudaOnCpu(), seeds=40)) == 0
+
+
+def kernel_differs(target):
+    """On real-valued rewards, a random instance, a late reward and a metric of the user's."""
+    program = program_of(fitted(LinUCB(), LinearBandit(delay=2), horizon=1500))
+    engines = FusedEngine.of(program, target), ScanEngine.of(program, on_gpu=False)
+    return Verification.of(*engines, [Load(64, 1500)]).difference()
+
+
+@pytest.mark.slow
+def test_the_linear_bandits_kernel_against_scan(target):
+    assert kernel_differs(target) is None
+
+
+@pytest.mark.slow
+def test_the_linear_bandits_cuda_source_against_scan():
+    assert kernel_differs(CudaOnCpu()) is None
 
 
 def test_the_cuda_source_divides_whole_numbers_correctly():

@@ -29,6 +29,7 @@ from acap_jax import (
     Uniform,
     run,
 )
+from acap_jax.analysis.lineup import Lineup
 from acap_jax.analysis.report import runs
 from acap_jax.experiment.plan import Point, Run
 from acap_jax.results.file import save
@@ -196,7 +197,7 @@ def test_a_report_pairs_only_runs_of_one_problem(tmp_path, other, other_versions
     ):
         (tmp_path / name).mkdir()
         save(found, tmp_path / name)
-    assert len(runs.problems(runs.join([tmp_path / "a", tmp_path / "b"]))) == problems
+    assert len(Lineup(runs.join([tmp_path / "a", tmp_path / "b"])).problems) == problems
 
 
 def test_a_subclass_of_s1_has_its_own_draw_run():

@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-import runpy
 from fractions import Fraction
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import EXAMPLE, LinearBandit
 
 import acap_jax
 from acap_jax import (
@@ -35,8 +34,6 @@ from acap_jax.cli.catalogue import registered
 from acap_jax.experiment import amounts
 from acap_jax.policies.bandits import samples
 
-EXAMPLE = Path(__file__).parents[1] / "docs" / "example"
-LinearBandit = runpy.run_path(str(EXAMPLE / "linear_bandit.py"))["LinearBandit"]
 MEANS = np.array([0.3, -0.2, 0.5], np.float32)
 
 
@@ -61,6 +58,15 @@ def test_digits_hold_any_amount_to_their_last_place_and_fit_the_longest_span():
     digits = jax.device_get(amounts.in_digits("x", jnp.asarray(values), True))
     assert max(np.abs(digit).max() for digit in digits.values()) <= 2 * amounts.STEPS_IN_ONE
     assert np.abs(amounts.in_units(digits)["x"] - values).max() <= 2.0**-35
+
+
+def test_engines_may_differ_in_an_amounts_last_bits_and_in_no_more():
+    def sums(amount):
+        return jax.device_get(amounts.in_digits("x", jnp.float32([amount]), True))
+
+    for unit in (1e-5, 1, 1e8):
+        assert not amounts.differences(sums(unit * (1 + 3e-7)), sums(unit), 1)["x"]
+        assert amounts.differences(sums(unit * 1.01), sums(unit), 1)["x"]
 
 
 def test_totals_do_not_drift_in_any_units():

@@ -75,6 +75,12 @@ def test_an_environments_state_follows_the_choices(feed, engine):
     assert len(walks) == (2 if feed == "independent" else 1)
 
 
+def test_a_jitted_update_counts_too():
+    jitted = rotting(update=jax.jit(Rotting.update, static_argnums=0))
+    rows = trace(Uniform(), jitted, horizon=5, engine="scan")
+    assert rows["context_1"].diff().abs()[1:].round(3).eq(1).all()
+
+
 def test_instances_vary_by_seed_and_not_by_policy_or_batch_and_the_bands_count_them():
     found = run([Uniform(), UCB1()], Rotting(), seeds=500, horizon=1, curves=["arm_0"])
     first = found["arm_0"].values

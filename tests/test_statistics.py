@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import assert_same_numbers
+from helpers import LinearBandit, assert_same_numbers
 
-from acap_jax import ACAP, S1, Costs, Tent, WeightedMajority, run
+from acap_jax import ACAP, S1, Costs, LinUCB, Tent, WeightedMajority, run
 from acap_jax.engines.protocol import Capacity
 from acap_jax.results import intervals
 from acap_jax.runner import batches, blocks, statistics
@@ -16,11 +16,18 @@ from acap_jax.runner.tiles import Piece, cut
 
 @pytest.mark.parametrize(
     ("policy", "env"),
-    [(ACAP(), Tent(feed="round_robin", classifiers=3)), (WeightedMajority(), S1())],
+    [
+        (ACAP(), Tent(feed="round_robin", classifiers=3)),
+        (WeightedMajority(), S1()),
+        pytest.param(LinUCB(), LinearBandit(), marks=pytest.mark.slow),
+    ],
 )
 def test_compiled_statistics_are_numpys(monkeypatch, policy, env):
     settings = {"seeds": 11, "checkpoints": 9, "learners": 3, "costs": Costs(peer=0.07)}
-    settings |= {"curves": ["error", "exploit_share"], "engine": "scan"}
+    settings |= {
+        "curves": ["exploit_share", "regret" if isinstance(policy, LinUCB) else "error"],
+        "engine": "scan",
+    }
     settings["grid"] = {"horizon": [200, 4000], "costs.classifier": [0, 0.01]}
     plain = run(policy, env, **settings)
     monkeypatch.setattr(batches, "COMPILED_VALUES", 0)

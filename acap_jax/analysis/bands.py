@@ -6,14 +6,13 @@ import xarray as xr
 from acap_jax.analysis.naming import check_metric, metric_names, own_metrics
 from acap_jax.analysis.subsets import for_selected_seeds
 from acap_jax.core.errors import InputError
+from acap_jax.core.names import PER_ITEM
 from acap_jax.core.settings import one_of
 from acap_jax.results.intervals import pointwise_critical
 
 KINDS = one_of("simultaneous", "pointwise", "quantiles")
 SUMS = ("regret", "peer_calls", "main_context")
 """How the metrics start that add up over slots. The others are per item."""
-OWN_PER_ITEM = ("_share", "_per_item")
-"""How a user's own metrics end that are per item. The others add up."""
 FEW_SEEDS, SKEW, SKEW_SQUARED = 2.5, 0.5, 8.0
 """Chosen for their coverage on skewed curves, which benchmarks/band_coverage.py measures."""
 
@@ -42,7 +41,7 @@ def band(
 
 def is_a_sum(results: xr.Dataset, metric: str) -> bool:
     if metric in own_metrics(results):
-        return not metric.endswith(OWN_PER_ITEM)
+        return not metric.endswith(PER_ITEM)
     return metric.startswith(SUMS)
 
 

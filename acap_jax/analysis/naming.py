@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from acap_jax.core.errors import InputError, suggestion
+from acap_jax.core.names import BUILT_IN_METRIC
 
 MOST_NOTICES = 10
 NAMES = ("run", "case", "policy", "env")
@@ -23,7 +24,7 @@ def metric_names(results: xr.Dataset) -> list[str]:
 
 def own_metrics(results: xr.Dataset) -> list[str]:
     """Those that the user defined."""
-    return list(json.loads(results.attrs.get("own_metrics", "[]")))
+    return [name for name in metric_names(results) if not BUILT_IN_METRIC.fullmatch(name)]
 
 
 def check_metric(results: xr.Dataset, metric: str) -> str:

@@ -11,7 +11,6 @@ import dataclasses
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -28,13 +27,6 @@ CUBE_FIELDS = ("type", "low", "high", "classifier", "peer", "reward")
 
 PyTree = Any
 """A pytree of 32-bit or boolean arrays."""
-
-
-class Phase(IntEnum):
-    EXPLORE_OWN = 0
-    TRAIN = 1
-    EXPLORE_PEER = 2
-    EXPLOIT = 3
 
 
 class Problem(NamedTuple):
@@ -168,7 +160,7 @@ class Choice(NamedTuple):
     Args:
         classifier: the classifier or arm, from 0.
         label: the label, from a policy that gives its own.
-        phase: the `Phase` of Fig. 3. It is EXPLOIT if left out.
+        phase: 0 to explore its own, 1 to train, 2 to explore a peer, or by default 3 to exploit.
         main_context: the context type that decided, from 0. It is counted in exploit slots.
         calls: how many classifiers the learner ran, where `needs` does not tell.
     """
@@ -226,8 +218,8 @@ def key_argument(start: Callable[..., PyTree], key: Array) -> dict[str, Array]:
 
 def defines(part: Settings, method: str) -> bool:
     """Whether a policy or an environment has its own version of an optional method."""
-    own = getattr(type(part), method)
-    return inspect.isfunction(own) and own.__module__ != __name__
+    own, base = getattr(type(part), method), Policy if isinstance(part, Policy) else Environment
+    return callable(own) and own is not getattr(base, method)
 
 
 def as_arrays(values: dict[str, Any]) -> dict[str, np.ndarray]:

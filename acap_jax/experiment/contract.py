@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from acap_jax.core.errors import InputError
+from acap_jax.core.names import BUILT_IN_METRIC
 from acap_jax.core.protocol import Choice, Environment, Feedback, Item, defines
 from acap_jax.core.randomness import with_keys, without_keys
-from acap_jax.experiment.metrics import ANY_METRIC
 from acap_jax.experiment.plan import Point, Run
 from acap_jax.experiment.slot import Carried, Played
 from acap_jax.experiment.watch import HAS_NAN, WORST, is_built_in
@@ -22,7 +22,7 @@ SEED: Any = np.int32(0)
 SLOT: Any = np.int32(1)
 PARTS = "_mean|_se|_curves|_quantiles|_critical|_per_learner"
 TAKEN = re.compile(
-    rf"({ANY_METRIC.pattern})({PARTS})?|"
+    rf"({BUILT_IN_METRIC.pattern})({PARTS})?|"
     rf"{HAS_NAN}|{WORST}|partition|slot|point|seed|curve_seed|checkpoint|quantile|learner|cube|"
     rf"cube_field|case|race|intervals_over|run|recorded|fingerprint|(policy|env|costs)(\..*|.*_fingerprint|_items?)?|"
     + "|".join(Run.names())

@@ -10,7 +10,8 @@ from jax import Array
 
 from acap_jax.core.arms import best_of, entry, one_hot
 from acap_jax.core.learners import in_any_order
-from acap_jax.core.protocol import Choice, Item, Phase, Problem
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Choice, Item, Problem
 from acap_jax.experiment.amounts import STEPS_IN_ONE, in_digits, in_steps
 from acap_jax.experiment.slot import Played, outcome_of
 

@@ -4,20 +4,11 @@
 the point and the seed. Sums over learners go in their order, so that every library rounds alike.
 """
 
-import re
 from typing import Any
 
-from acap_jax.core.protocol import Phase
+from acap_jax.core.names import PER_ITEM, PHASES
 from acap_jax.experiment.amounts import in_units
 from acap_jax.experiment.counters import OWN
-
-PHASES = [phase.name.lower() for phase in Phase]
-ANY_METRIC = re.compile(
-    r"regret|regret_full|error|excess_error|classifier_calls|reward|peer_calls|main_context_\d+|"
-    + "|".join(f"regret_{phase}|{phase}_share" for phase in PHASES)
-)
-PER_ITEM = ("_share", "_per_item")
-"""A user's metric whose name ends so is a mean over the items, and any other is a sum."""
 
 
 def _added(rows: Any) -> Any:

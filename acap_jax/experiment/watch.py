@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from acap_jax.core.protocol import Choice, Item, Phase, Problem, PyTree
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Choice, Item, Problem, PyTree
 from acap_jax.core.randomness import with_keys
 from acap_jax.core.settings import Settings
 from acap_jax.experiment import amounts

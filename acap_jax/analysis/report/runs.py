@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from acap_jax.analysis.lineup import Lineup
-from acap_jax.analysis.naming import metric_names, own_metrics, swept_keys
+from acap_jax.analysis.naming import metric_names, swept_keys
 from acap_jax.analysis.report import pooling
 from acap_jax.core.errors import InputError
 from acap_jax.results.file import FILE_NAME, load_results
@@ -89,7 +88,6 @@ def join(folders: Sequence[Path], error_curves: bool = False) -> xr.Dataset:
     swept += [key for run in runs for key in swept_keys(run)]
     joined.attrs["swept"] = json.dumps(list(dict.fromkeys(swept)))
     joined.attrs["metrics"] = json.dumps(metrics)
-    joined.attrs["own_metrics"] = json.dumps(sorted({n for run in runs for n in own_metrics(run)}))
     joined.attrs["searched"] = any((own.resolve().parent / SEARCH).exists() for own in folders)
     joined["sources"] = "point", _sources(runs, joined["fingerprint"].values)
     joined.attrs["provenance"] = json.dumps(
@@ -127,7 +125,3 @@ def kept_curves(results: xr.Dataset, point: int, metric: str, seeds: Any) -> np.
             is_kept = ~np.isnan(own[:, -1])
             curves |= zip(run["curve_seed"].values[is_kept], own[is_kept], strict=True)
     return np.array([curves[seed] for seed in seeds if seed in curves])
-
-
-def problems(results: xr.Dataset) -> list[xr.Dataset]:
-    return [results.isel(point=points) for points in Lineup(results).problems]

@@ -17,7 +17,8 @@ from acap_jax.core import tally
 from acap_jax.core.arms import at_most, best_of, entry, pick
 from acap_jax.core.errors import InputError
 from acap_jax.core.learners import each_learner, in_any_order
-from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Policy, Problem, PyTree
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree
 from acap_jax.core.settings import (
     FLAG,
     INSIDE_ZERO_TO_ONE,

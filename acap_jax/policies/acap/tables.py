@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from acap_jax.core import tally
 from acap_jax.core.loops import repeat_at_least, when
-from acap_jax.core.protocol import Feedback, Phase, Problem
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Feedback, Problem
 from acap_jax.policies.cubes import IN_RANGE, Grid, Location, add, at, rows
 
 

@@ -12,7 +12,8 @@ from jax import Array
 
 from acap_jax.core import tally
 from acap_jax.core.arms import entry, one_hot
-from acap_jax.core.protocol import Choice, Feedback, Observation, Phase, Problem, PyTree, Traffic
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Choice, Feedback, Observation, Problem, PyTree, Traffic
 from acap_jax.policies.bandits.dyadic import NEVER, Dyadic
 
 

@@ -11,16 +11,8 @@ from jax import Array
 
 from acap_jax.core import tally
 from acap_jax.core.arms import best_of, pick
-from acap_jax.core.protocol import (
-    Choice,
-    Feedback,
-    Observation,
-    Phase,
-    Policy,
-    Problem,
-    PyTree,
-    Traffic,
-)
+from acap_jax.core.names import Phase
+from acap_jax.core.protocol import Choice, Feedback, Observation, Policy, Problem, PyTree, Traffic
 from acap_jax.core.settings import ZERO_TO_ONE, derived, parameter, structural, whole
 from acap_jax.policies.cubes import TYPES, Grid, chosen_types
 from acap_jax.policies.learner import Learner
