@@ -15,6 +15,7 @@ data_dir: data # where env=r1 to r4 are looked up
 env:
   delay: 0 # slots until a label comes
   missing: 0.0 # the chance that it never does
+race: false # find each policy's best setting on each problem, dropping clear losers early
 dry_run: false # print what the run would take, and stop
 save_every: 20.0 # seconds between checkpoints
 costs:

@@ -43,11 +43,12 @@ def run_job(config: DictConfig, command: list[str]) -> None:
         sweep, resuming = expand(config), _resuming_command(command, path)
         points = _with_data(sweep.points) if sweep.job.study else sweep.points
         options = _for_window(sweep.options, points, sweep.plot.window)
-        folder = Folder.of(path, Simulation.of(points, options), sweep.job.save_every, resuming)
+        simulation = Simulation.of(points, options, sweep.job.race)
+        folder = Folder.of(path, simulation, sweep.job.save_every, resuming)
         drawing, overrides = Drawing(sweep.plot, sweep.job.study), " ".join(sweep.overrides)
         outputs = outputs_for(folder, drawing, show=print, overrides=overrides)
         if sweep.job.dry_run:
-            print(dry_run(folder.simulation, folder.saved_work()))
+            print(dry_run(folder.saved_work(), folder.race))
             sys.exit(0)
         if share == "check":
             folder.check_before_jobs()

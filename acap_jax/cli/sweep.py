@@ -39,6 +39,7 @@ REFERENCE = re.compile(r"\$\{(?:oc\.select:)?\.*([\w.]+)[,}]")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job(Settings):
     study: str | None = structural(None, one_of(*STUDIES))
+    race: bool = structural(False, FLAG)
     dry_run: bool = structural(False, FLAG)
     save_every: float = structural(SAVE_EVERY, NOT_NEGATIVE)
 

@@ -49,6 +49,10 @@ def assemble(
         if len({repr(s[key]) for s in every_setting if key in s}) > 1
     ]
     fixed = {k: v for own in every_setting for k, v in own.items() if k not in swept}
+    if race := simulation.race:  # its rows differ in their seeds, which the user did not sweep
+        asked_for = {"race": True, "race_seeds": None, "seeds": len(race), "first_seed": race.start}
+        swept, fixed = [*(key for key in swept if key not in asked_for), "race"], fixed | asked_for
+        del fixed["race_seeds"]
     attributes = {
         "format_version": FORMAT_VERSION,
         "config": json.dumps(fixed | options.as_dict(), default=str),
@@ -81,7 +85,15 @@ def assemble(
     coordinates = {
         key: ("point", _column([s.get(key) for s in settings])) for key in _keys(settings)
     }
-    return xr.Dataset(variables, axes | coordinates, attributes)
+    results = xr.Dataset(variables, axes | coordinates, attributes)
+    return _with_share(results.reset_coords("race_seeds"), race) if race else results
+
+
+def _with_share(results: xr.Dataset, seeds: range) -> xr.Dataset:
+    """Adds what a race decided, as a share of the decisions of all its points on all `seeds`."""
+    spent = results["race_seeds"].values + len(seeds) * (results["first_seed"].values == seeds.stop)
+    decisions = results["horizon"].values * results["learners"].values.astype(float)
+    return results.assign_attrs(race_share=np.average(spent, weights=decisions) / len(seeds))
 
 
 @functools.cache

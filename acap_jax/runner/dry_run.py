@@ -7,15 +7,18 @@ from acap_jax.core.threads import in_threads
 from acap_jax.engines.driver import Drive
 from acap_jax.runner import execution
 from acap_jax.runner.batches import Batch, replica_bytes
+from acap_jax.runner.race import Race
 from acap_jax.runner.resume import SavedWork
-from acap_jax.runner.simulation import Simulation
 
 TRIAL_SECONDS = 0.4
 STATISTICS_SECONDS = 2e-9
 """On a CPU, for each counter, saved slot and replica."""
 
 
-def dry_run(simulation: Simulation, saved: SavedWork) -> str:
+def dry_run(saved: SavedWork, race: Race | None) -> str:
+    if race:
+        saved.turn_to(race.at_most())
+    simulation = saved.simulation
     wanted = execution.all_seeds(simulation)
     batches, failures = execution.prepare(simulation.groups, wanted, simulation, saved, True)
     kinds = {(batch.group, batch.size): batch for batch in reversed(batches)}
@@ -48,6 +51,8 @@ def dry_run(simulation: Simulation, saved: SavedWork) -> str:
         "size on disk": readable_size(simulation.result_bytes),
         "estimated time": _readable_time(max([sum(seconds) / at_once, *seconds])),
     }
+    if race:
+        lines["race"] = "the decisions and the time are the most that it can take"
     if errors := [*simulation.failures.values(), *failures.values()]:
         lines["would fail"] = f"{len(errors):,} points: {one_line(errors[0])}"
     return "\n".join(f"{name:15} {text}" for name, text in lines.items())

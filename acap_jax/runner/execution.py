@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +20,7 @@ from acap_jax.runner.workers import finish, run_batches
 Seeds = Mapping[str, list[range]]
 """Under the keys of tasks."""
 Failures = dict[str, BaseException]
+Batching = Callable[[Group, Seeds, Simulation, SavedWork], list[Batch]]
 
 log = logging.getLogger("acap_jax")
 
@@ -29,7 +30,12 @@ def all_seeds(simulation: Simulation) -> Seeds:
 
 
 def prepare(
-    groups: Sequence[Group], wanted: Seeds, simulation: Simulation, saved: SavedWork, is_first: bool
+    groups: Sequence[Group],
+    wanted: Seeds,
+    simulation: Simulation,
+    saved: SavedWork,
+    is_first: bool,
+    batching: Batching = batches_of,
 ) -> tuple[list[Batch], Failures]:
     """An error fails only its group. But bad input stops a run that has not started."""
 
@@ -39,7 +45,7 @@ def prepare(
     def prepared(group: Group, _worker: int) -> list[Batch] | Exception:
         try:
             own = {t.key: wanted.get(t.key, []) for t in group.tasks if owners[t.key] is group}
-            return batches_of(group, own, simulation, saved)
+            return batching(group, own, simulation, saved)
         except Exception as error:
             if is_first and isinstance(error, InputError):
                 raise
@@ -58,14 +64,18 @@ def prepare(
 
 @single_precision()
 def simulate(
-    simulation: Simulation, saved: SavedWork, wanted: Seeds | None = None, progress: bool = False
+    simulation: Simulation,
+    saved: SavedWork,
+    wanted: Seeds | None = None,
+    progress: bool = False,
+    batching: Batching = batches_of,
 ) -> Failures:
     """Run the wanted seeds into `saved`, and give the error of each task that failed."""
     wanted = all_seeds(simulation) if wanted is None else wanted
     groups, failures, is_first = list(simulation.groups), dict(simulation.failures), True
     while groups:
-        batches, refused = prepare(groups, wanted, simulation, saved, is_first)
-        if is_first:
+        batches, refused = prepare(groups, wanted, simulation, saved, is_first, batching)
+        if is_first and not simulation.race:
             tell_of_reuse(simulation, saved, wanted, batches)
         failures, unlaunched = failures | refused, Failures()
         for key, error, at_launch in run_batches(batches, simulation, saved, progress):

@@ -21,6 +21,7 @@ from acap_jax.results.file import FILE_NAME, load_results, save
 from acap_jax.runner import execution, stored
 from acap_jax.runner.assemble import assemble
 from acap_jax.runner.blocks import SeedBlock
+from acap_jax.runner.race import Race
 from acap_jax.runner.resume import SavedWork
 from acap_jax.runner.simulation import Simulation
 
@@ -72,6 +73,7 @@ class Folder:
     """The earlier results, under the keys of the tasks that include them."""
     save_every: float
     how_to_resume: str
+    race: Race | None
 
     @classmethod
     def of(
@@ -79,8 +81,10 @@ class Folder:
     ) -> "Folder":
         """Refuses a run that does not include all the folder's results."""
         earlier = load_results(path) if (path / FILE_NAME).exists() else None
+        race = Race.of(simulation, earlier) if simulation.race else None
+        simulation = race.as_stored() if race else simulation
         blocks = {} if earlier is None else stored.blocks_of(earlier, simulation, path)
-        return cls(path, simulation, earlier, blocks, save_every, how_to_resume)
+        return cls(path, simulation, earlier, blocks, save_every, how_to_resume, race)
 
     def saved_work(self, with_checkpoints: bool = True) -> SavedWork:
         by_fingerprint: dict[str, list[SeedBlock]] = defaultdict(list)
@@ -93,10 +97,18 @@ class Folder:
         if self._calls_python():
             log.warning("this code calls back into Python, so a stopped run cannot be resumed")
         with self._saved_if_stopped(saved := self.saved_work()):
-            failures = execution.simulate(self.simulation, saved, progress=progress)
+            if self.race:
+                failures = self.race.run(saved, progress)
+            else:
+                failures = execution.simulate(self.simulation, saved, progress=progress)
             return self._store(saved, failures, outputs)
 
     def check_before_jobs(self) -> None:
+        if self.race:
+            raise InputError(
+                "race=true chooses each round from the one before, so it cannot be shared among "
+                "jobs: run it without a launcher and with hydra.sweeper.jobs=1"
+            )
         if self._calls_python():
             raise InputError(
                 "this code calls back into Python, so jobs cannot tell that they ran the same "
@@ -139,7 +151,7 @@ class Folder:
         # A point that fails on new seeds keeps those that it had.
         blocks = {key: self.stored.get(key, []) for key in failures}
         blocks |= {key: [block] for key, block in saved.finished.items()}
-        results = assemble(self.simulation, blocks, failures).assign_attrs(outputs.attributes)
+        results = assemble(saved.simulation, blocks, failures).assign_attrs(outputs.attributes)
         results, earlier = outputs.extend(results), self.earlier
         if earlier is not None and results.equals(earlier):
             changed = (

@@ -26,7 +26,7 @@ def check_keys(used: Iterable[str], known: Iterable[str]) -> None:
     """A key that no point has is a mistake."""
     known = list(known)
     for key in used:
-        if key in ResultOptions.names():
+        if key in (*ResultOptions.names(), "race"):
             raise InputError(f"{key} holds for a whole sweep: give it one value, outside the grid")
         if key not in known:
             section = key.rpartition(".")[0]

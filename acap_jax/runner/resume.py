@@ -51,7 +51,7 @@ class SavedWork:
         stored: Mapping[str, Sequence[SeedBlock]] | None = None,
     ) -> None:
         """`stored` has blocks of finished results, under their fingerprints."""
-        self.folder, self.seconds, self._simulation = folder, seconds, simulation
+        self.folder, self.seconds = folder, seconds
         self._options = digest(dataclasses.replace(simulation.options, curve_megabytes=0))
         self._lock, self._saved_at = threading.RLock(), time.monotonic()
         self._unsaved: dict[str, list[Any]] = defaultdict(list)
@@ -61,23 +61,36 @@ class SavedWork:
         self.failures: dict[str, str] = {}
         """Of earlier runs and of other jobs."""
         self._outgrown: set[str] = set()
+        self._fingerprints: dict[str, str] = {}
+        self.under_way: set[str] = set()
+        """The batches that have run slots which are neither filed nor in a snapshot."""
+        self.is_on_disk = False
+        """Whether the folder has any unfinished work of this run."""
+        self._begin(simulation, stored or {})
+        if folder:
+            self._load(folder)
+
+    def _begin(self, simulation: Simulation, stored: Mapping[str, Sequence[SeedBlock]]) -> None:
+        self.simulation = simulation
         self._tasks: dict[str, list[Task]] = defaultdict(list)
-        for task in simulation.distinct_tasks.values():
+        for key, task in simulation.distinct_tasks.items():
             self._tasks[task.fingerprint].append(task)
+            self._fingerprints[key] = task.fingerprint
         self._blocks: dict[str, list[SeedBlock]] = {key: [] for key in simulation.distinct_tasks}
         self.finished: dict[str, SeedBlock] = {}
         self.shelf = Shelf(simulation.kept_shapes)
         self._gaps: dict[str, list[range]] = {}
         self._left: dict[str, int] = {}
-        self.under_way: set[str] = set()
-        """The batches that have run slots which are neither filed nor in a snapshot."""
-        self.is_on_disk = False
-        """Whether the folder has any unfinished work of this run."""
-        for fingerprint, blocks in (stored or {}).items():
+        for fingerprint, blocks in stored.items():
             for block in blocks:
                 self._take(fingerprint, block)
-        if folder:
-            self._load(folder)
+
+    def turn_to(self, simulation: Simulation) -> None:
+        """Go on with the same points on other seeds, and with all that is done so far."""
+        done: dict[str, list[SeedBlock]] = defaultdict(list)
+        for key, blocks in self._blocks.items():
+            done[self._fingerprints[key]] += filter(None, [*blocks, self.finished.get(key)])
+        self._begin(simulation, done)
 
     def _load(self, folder: Path) -> None:
         is_foreign = any(folder.glob("finished-*.zip"))  # the first release's files
@@ -112,7 +125,7 @@ class SavedWork:
         tasks = [task for task in self._tasks.get(fingerprint, ()) if task.accepts(block.engine)]
         for task in tasks:
             enough = block.curves == {} or len(block.kept_seeds) >= min(
-                self._simulation.kept_seeds, len(task.seeds)
+                self.simulation.kept_seeds, len(task.seeds)
             )
             if block.quantiles and block.seeds == task.seeds and enough:
                 self.finished[task.key] = block
@@ -121,7 +134,7 @@ class SavedWork:
         return bool(tasks)
 
     def cover(self, key: str) -> Cover:
-        return Cover.of(self._simulation.distinct_tasks[key].seeds, self._blocks[key])
+        return Cover.of(self.simulation.distinct_tasks[key].seeds, self._blocks[key])
 
     def missing(self, key: str, within: Sequence[range] | None = None) -> list[range]:
         """The seeds of a task that have yet to be run."""
@@ -151,7 +164,7 @@ class SavedWork:
         """File a block that `needs` asked for, and say whether it was the task's last."""
         if block.seeds != task.seeds and not block.device.is_gpu:
             start, curves = block.first_seed - task.seeds.start, dict(block.curves)
-            for name in self._simulation.options.kept(block.names):
+            for name in self.simulation.options.kept(block.names):
                 curves[name] = self.shelf.placed(task.key, name, start, curves[name])
             block = block._replace(curves=curves)
         with self._lock:
@@ -166,7 +179,8 @@ class SavedWork:
 
     def finish(self, key: str, block: SeedBlock) -> None:
         with self._lock:
-            self.finished[key], self._blocks[key] = block, []
+            self.finished[key] = block
+            self._blocks[key] = [b for b in self._blocks[key] if b.first_seed not in block.seeds]
             if self.folder:
                 self._unsaved[key] = [block]
 
@@ -198,12 +212,11 @@ class SavedWork:
         """Write what has been added since the last time."""
         with self._lock:
             if self.folder and any(self._unsaved.values()):
-                tasks = self._simulation.distinct_tasks
                 entry: Any = {part: self._unsaved[part] for part in NOTES}
                 entry["blocks"] = [
-                    (tasks[key].fingerprint, block.on_host()[:-1])
+                    (self._fingerprints[key], block.on_host()[:-1])
                     for key, blocks in self._unsaved.items()
-                    for block in (blocks if key in tasks else ())
+                    for block in (blocks if key not in NOTES else ())
                 ]
                 self.folder.mkdir(exist_ok=True)
                 name = f"work-{time.time_ns()}-{uuid.uuid4().hex[:8]}.zip"

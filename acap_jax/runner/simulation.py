@@ -83,11 +83,16 @@ class Simulation:
     failures: Mapping[str, BaseException]
     """Of the tasks that could not be traced."""
     options: ResultOptions
+    race: range | None = None
+    """In a race, the seeds that may choose the winners. As many more score them."""
 
     @classmethod
     @single_precision()
-    def of(cls, points: Sequence[Point], options: ResultOptions) -> "Simulation":
+    def of(
+        cls, points: Sequence[Point], options: ResultOptions, race: bool = False
+    ) -> "Simulation":
         """Refuses bad input and what cannot fit. Any other error fails only its own points."""
+        raced = _common_seeds(points) if race else None
         points, groups = plan.fit(points), []
         tasks: dict[int, Task] = {}
         draws: dict[str, TracedDraw] = {}
@@ -111,11 +116,25 @@ class Simulation:
                 tasks |= zip(numbers, group.tasks, strict=True)
                 draws |= {task.key: draws_of[env] for task in group.tasks}
         in_order = tuple(tasks[number] for number in range(len(points)))
-        simulation = cls(in_order, tuple(groups), draws, failures, options)
+        simulation = cls(in_order, tuple(groups), draws, failures, options, raced)
         if groups:
             options.check_curves(simulation.metric_names)
         simulation._refuse_large_results()
         return simulation
+
+    def with_points(self, points: Mapping[int, Point]) -> "Simulation":
+        """With other seeds or labels for the points of these numbers. Nothing is traced again."""
+        old = {number: self.tasks[number] for number in points}
+        new = {id(task): Task.of(points[n], task.fingerprint) for n, task in old.items()}
+
+        def changed(tasks: Sequence[Task]) -> tuple[Task, ...]:
+            return tuple(new.get(id(task), task) for task in tasks)
+
+        groups = tuple(dataclasses.replace(g, tasks=changed(g.tasks)) for g in self.groups)
+        draws = {new[id(task)].key: self.draws[task.key] for task in old.values()}
+        return dataclasses.replace(
+            self, tasks=changed(self.tasks), groups=groups, draws={**self.draws, **draws}
+        )
 
     @functools.cached_property
     def metric_names(self) -> list[str]:
@@ -137,7 +156,7 @@ class Simulation:
     @property
     def kept_seeds(self) -> int:
         """Of each point, whose curves are stored."""
-        curves = len(self.options.curves or [0])
+        curves = len(self.options.curves or [0]) * (2 if self.race else 1)
         return int(self._bytes_for_a_point / (8 * self.options.checkpoints * curves))
 
     @functools.cached_property
@@ -159,6 +178,7 @@ class Simulation:
         seeds = min(
             sum(map(len, ranges)), max(r.stop for r in ranges) - min(r.start for r in ranges)
         )
+        seeds = 2 * len(self.race) if self.race else seeds
         learners = max(task.point.run.learners for task in self.tasks)
         finals = len(self.metric_names) + 3 + 2 * learners
         chosen = (5 + min(seeds, self.kept_seeds)) * len(self.options.curves or [0])
@@ -207,3 +227,17 @@ class Simulation:
                 own[key] += filter(None, [part[low:high]])
                 before += work[key] * len(part)
         return own
+
+
+def _common_seeds(points: Sequence[Point]) -> range:
+    seeds, *others = {point.run.seed_numbers for point in points}
+    if others:
+        raise InputError(
+            "race=true pairs settings by seed: give seeds and first_seed one value each"
+        )
+    if seeds.stop > (last := plan.MAX_SEED - 10_000_000):
+        raise InputError(
+            f"race=true scores its winners from seed first_seed + seeds, which must be at most "
+            f"{last:,}: lower first_seed"
+        )
+    return seeds

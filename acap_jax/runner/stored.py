@@ -34,6 +34,8 @@ def blocks_of(
     for key, value in json.loads(json.dumps(simulation.options.as_dict())).items():
         if key != "curve_megabytes" and config[key] != value:
             raise refuse(f"with {key}={json.dumps(config[key])}")
+    if ("race" in results.coords) != bool(simulation.race):
+        raise refuse(f"with race={json.dumps(not simulation.race)}")
     candidates: dict[str, list[tuple[Task, Group]]] = defaultdict(list)
     for group in simulation.groups:
         for task in group.tasks:
