@@ -45,7 +45,7 @@ hydra:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:
     dir: ${hydra.run.dir}
-    subdir: .
+    subdir: ${oc.select:hydra.sweeper.subdir,${hydra.job.num}} # other sweepers: one for each trial
   help:
     template: |
       acap: expected regret curves of ACAP, over many seeds and settings.

@@ -23,6 +23,8 @@ class BatchedSweeperConfig:
     params: dict[str, str] = field(default_factory=dict)
     jobs: int = 1
     """How many the launcher is given."""
+    subdir: str = "."
+    """What `hydra.sweep.subdir` is with this sweeper, whose jobs all share one folder."""
 
 
 ConfigStore.instance().store(
@@ -31,7 +33,7 @@ ConfigStore.instance().store(
 
 
 class BatchedSweeper(Sweeper):
-    def __init__(self, params: dict[str, str], jobs: int) -> None:
+    def __init__(self, params: dict[str, str], jobs: int, subdir: str) -> None:
         self.overrides, self.jobs = [f"{key}={values}" for key, values in params.items()], jobs
 
     def setup(

@@ -21,7 +21,7 @@ from acap_jax.core.errors import MissingData
 from acap_jax.core.machine import cache_folder
 from acap_jax.environments.recorded import Published
 from acap_jax.experiment.plan import Point, fit
-from acap_jax.results.options import ResultOptions
+from acap_jax.results.options import ResultOptions, headline, higher_is_better
 from acap_jax.runner.dry_run import dry_run
 from acap_jax.runner.folder import Folder, holding
 from acap_jax.runner.simulation import Simulation
@@ -33,8 +33,11 @@ FOLDER_KEYS = ("hydra.run.dir=", "hydra.sweep.dir=")
 log = logging.getLogger("acap_jax")
 
 
-def run_job(config: DictConfig, command: list[str]) -> None:
-    """With a launcher, the sweeper adds `share`: "check", then each [number, of], then "merge"."""
+def run_job(config: DictConfig, command: list[str]) -> float | None:
+    """Returns the mean of a lone point's headline metric, which is what a sweeper optimises.
+
+    With a launcher, our sweeper adds `share`: "check", then each [number, of], then "merge".
+    """
     path, share = Path(HydraConfig.get().runtime.output_dir), config.get("share")
     is_a_part = share not in (None, "check", "merge")
     _find_users_modules()
@@ -59,6 +62,9 @@ def run_job(config: DictConfig, command: list[str]) -> None:
             print(f"Simulated with engine={found.attrs['engine']} on {found.attrs['device']}")
             print(f"Results are in {path}")
             _exit_if_failed(found, resuming)
+            if len(simulation.tasks) == 1:
+                return float(found[f"{headline(simulation.metric_names)}_mean"][0, -1])
+    return None
 
 
 def _find_users_modules() -> None:

@@ -74,16 +74,16 @@ def _message(error: Exception) -> str:
     return " ".join(text.split())
 
 
-def _task_of(command: list[str]) -> Callable[[DictConfig], None]:
+def _task_of(command: list[str]) -> Callable[[DictConfig], float | None]:
     """A launcher sends this to its jobs, whose own command line is the launcher's."""
 
-    def task(config: DictConfig) -> None:
+    def task(config: DictConfig) -> float | None:
         _show_notices()
         # Hydra would add its own lines to an error that reached it.
         with one_line_errors():
             from acap_jax.cli.job import run_job
 
-            run_job(config, command)
+            return run_job(config, command)
 
     return task
 

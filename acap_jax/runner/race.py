@@ -91,7 +91,7 @@ class Race:
 
     def at_most(self) -> Simulation:
         """As much work as the race can take, spread evenly over each contest."""
-        rows = {}
+        rows: dict[int, Row] = {}
         for contest in self.contests():
             most = heats.budget(len(contest), len(self.seeds)) + len(self.seeds)
             rows |= dict.fromkeys(contest, Row(self.seeds[: math.ceil(most / len(contest))]))
