@@ -52,6 +52,7 @@ hydra:
 
         acap horizon=100000 policy.z=0.2         one setting
         acap -m policy=acap,ucb1 policy.z=0.1,0.2  a sweep, run in batches
+        acap -m policy.z=0.1,0.2,0.3 race=true    find the best setting
         acap -cn drift                           a sweep file
 
       $APP_CONFIG_GROUPS

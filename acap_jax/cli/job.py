@@ -17,11 +17,12 @@ from acap_jax.analysis.outputs import Drawing
 from acap_jax.analysis.windows import checkpoints_for
 from acap_jax.api import outputs_for
 from acap_jax.cli.sweep import expand
+from acap_jax.cli.trial import Trial
 from acap_jax.core.errors import MissingData
 from acap_jax.core.machine import cache_folder
 from acap_jax.environments.recorded import Published
 from acap_jax.experiment.plan import Point, fit
-from acap_jax.results.options import ResultOptions, headline, higher_is_better
+from acap_jax.results.options import ResultOptions, headline
 from acap_jax.runner.dry_run import dry_run
 from acap_jax.runner.folder import Folder, holding
 from acap_jax.runner.simulation import Simulation
@@ -40,16 +41,21 @@ def run_job(config: DictConfig, command: list[str]) -> float | None:
     """
     path, share = Path(HydraConfig.get().runtime.output_dir), config.get("share")
     is_a_part = share not in (None, "check", "merge")
+    trial = Trial.of(config, command)
     _find_users_modules()
     keep_compilations()
     with holding(path, f".lock-{share[0]}" if is_a_part else ".lock"):
-        sweep, resuming = expand(config), _resuming_command(command, path)
+        sweep = expand(config, trial.groups if trial else [])
+        resuming = _resuming_command(command, trial.sweep_folder if trial else path)
         points = _with_data(sweep.points) if sweep.job.study else sweep.points
         options = _for_window(sweep.options, points, sweep.plot.window)
         simulation = Simulation.of(points, options, sweep.job.race)
         folder = Folder.of(path, simulation, sweep.job.save_every, resuming)
         drawing, overrides = Drawing(sweep.plot, sweep.job.study), " ".join(sweep.overrides)
         outputs = outputs_for(folder, drawing, show=print, overrides=overrides)
+        if trial:
+            trial.check_objective(simulation)
+            print(f"\nTrial {trial.number}: {overrides}")
         if sweep.job.dry_run:
             print(dry_run(folder.saved_work(), folder.race))
             sys.exit(0)

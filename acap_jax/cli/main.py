@@ -76,9 +76,10 @@ def _message(error: Exception) -> str:
 
 def _task_of(command: list[str]) -> Callable[[DictConfig], float | None]:
     """A launcher sends this to its jobs, whose own command line is the launcher's."""
+    shown: set[str] = set()
 
     def task(config: DictConfig) -> float | None:
-        _show_notices()
+        _show_notices(shown)
         # Hydra would add its own lines to an error that reached it.
         with one_line_errors():
             from acap_jax.cli.job import run_job
@@ -88,19 +89,19 @@ def _task_of(command: list[str]) -> Callable[[DictConfig], float | None]:
     return task
 
 
-def _show_notices() -> None:
-    """Each of the package's notices, once."""
-    shown: set[str] = set()
+def _show_notices(shown: set[str]) -> None:
+    """Each of the package's notices once, and the best trial that Optuna found."""
 
     def is_new(record: logging.LogRecord) -> bool:
         new = record.getMessage() not in shown
         shown.add(record.getMessage())
         return new
 
-    log, handler = logging.getLogger("acap_jax"), logging.StreamHandler()
+    handler = logging.StreamHandler()
     handler.addFilter(is_new)
-    log.setLevel(logging.INFO)
-    log.handlers = [handler]
+    for log in map(logging.getLogger, ("acap_jax", "hydra_plugins.hydra_optuna_sweeper")):
+        log.setLevel(logging.INFO)
+        log.handlers = [handler]
 
 
 def main() -> None:

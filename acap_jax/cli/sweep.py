@@ -76,7 +76,8 @@ class Resolved(NamedTuple):
     """Keys that interpolations refer to."""
 
 
-def expand(config: DictConfig) -> Sweep:
+def expand(config: DictConfig, other_trials: list[str]) -> Sweep:
+    """`other_trials` has overrides that name the policies and environments of a sweeper's jobs."""
     raw: Any = OmegaConf.to_container(config)
     hydra: Any = OmegaConf.to_container(HydraConfig.get())
     overrides = raw.get("sweep", hydra["overrides"]["task"])
@@ -98,6 +99,9 @@ def expand(config: DictConfig) -> Sweep:
     if "env" in typed:  # the grid may have keys for the environments that were replaced
         spare |= {key for key in _by_key(raw["grid"] or []) if key.startswith("env.")} - typed
     used = dict.fromkeys(key for c in configs for key in c.values if key not in spare)
+    if other_trials and not known.issuperset(used):
+        others = resolve(hydra["job"]["config_name"], {None: []}, other_trials)
+        known |= {key for c in others for key in keys_of(c.policy, c.env)}
     check_keys(used, sorted(known) + SHARED_KEYS)
     for key in SHARED_KEYS:
         if any(c.values.get(key) != configs[0].values.get(key) for c in configs):
