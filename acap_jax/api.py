@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Never
 
 import xarray as xr
 
-from acap_jax.analysis.naming import nan_notices
-from acap_jax.analysis.race import outcome
+from acap_jax.analysis.naming import is_fixed, nan_notices
 from acap_jax.core.errors import InputError
 from acap_jax.core.protocol import Environment, Policy
 from acap_jax.core.settings import FLAG, NOT_NEGATIVE
@@ -134,7 +133,7 @@ def run(
         else:
             failures = simulate(simulation, saved, progress=progress)
         found = assemble(saved.simulation, {k: [b] for k, b in saved.finished.items()}, failures)
-        _warn_of_nan(found)
+        _warn_of_doubts(found)
         cause = next(iter(failures.values()), None)
     else:
         from acap_jax.analysis.outputs import Drawing  # it loads matplotlib
@@ -171,9 +170,7 @@ def outputs_for(
 
     def draw(found: xr.Dataset) -> None:
         show(write_outputs(found, folder.path, drawing))
-        if simulation.race:
-            show(f"\n{outcome(found)}")
-        _warn_of_nan(found)
+        _warn_of_doubts(found)
 
     def extend(found: xr.Dataset) -> xr.Dataset:
         wanted = STUDIES[study].predicted(found) if study else ()
@@ -182,9 +179,14 @@ def outputs_for(
     return Outputs(attributes | drawing.as_attributes(), draw, extend)
 
 
-def _warn_of_nan(found: xr.Dataset) -> None:
+def _warn_of_doubts(found: xr.Dataset) -> None:
     for notice in nan_notices(found):
         log.warning(notice)
+    if "race" in found.coords and (is_fixed(found) & (found["race_seeds"].values > 0)).any():
+        log.warning(
+            "on a fixed stream, the rows that chose a winner also score it, whatever the seeds: "
+            "its score is optimistic, so try that setting on another stream"
+        )
 
 
 def _points(policy: Any, env: Any, grid: Mapping[str, Any], run: Run, costs: Costs) -> list[Point]:

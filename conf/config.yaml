@@ -50,10 +50,10 @@ hydra:
     template: |
       acap: expected regret curves of ACAP, over many seeds and settings.
 
-        acap horizon=100000 policy.z=0.2         one setting
-        acap -m policy=acap,ucb1 policy.z=0.1,0.2  a sweep, run in batches
-        acap -m policy.z=0.1,0.2,0.3 race=true    find the best setting
-        acap -cn drift                           a sweep file
+        acap horizon=100000 policy.z=0.2            one setting
+        acap -m policy=acap,ucb1 policy.z=0.1,0.2   a sweep, run in batches
+        acap -m policy.z=0.1,0.2,0.3 race=true      only the best setting
+        acap -cn drift                              a sweep file
 
       $APP_CONFIG_GROUPS
       Settings (change any with key=value):

@@ -65,6 +65,8 @@ def run_job(config: DictConfig, command: list[str]) -> float | None:
             folder.run_share(*share)
         else:
             found = folder.merge(outputs) if share else folder.run(outputs, progress=True)
+            if simulation.race:
+                print(f"The race took {found.attrs['race_share']:.1%} of the whole grid's work.")
             print(f"Simulated with engine={found.attrs['engine']} on {found.attrs['device']}")
             print(f"Results are in {path}")
             _exit_if_failed(found, resuming)
