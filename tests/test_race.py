@@ -18,7 +18,8 @@ from acap_jax.engines import selection
 from acap_jax.runner import heats
 
 BONUSES = "policy.bonus=0.05,0.1,0.2,0.4,0.8,1.2,1.6,2"
-LINE = f"-m policy=ucb1 {BONUSES} env.width=0.1 horizon=200 seeds=64 checkpoints=4 engine=scan race=true"
+LINE = f"-m policy=ucb1 {BONUSES} env.width=0.1 seeds=64 race=true"
+LINE += " horizon=200 checkpoints=4 engine=scan"
 GRID = {"policy.bonus": [0.05, 0.1, 0.2, 0.4, 0.8, 1.2, 1.6, 2]}
 NARROW = Tent(width=0.1)  # one classifier is best nearly everywhere, so a large bonus is wasted
 SMALL = {"horizon": 200, "checkpoints": 4, "engine": "scan"}
