@@ -13,7 +13,8 @@ import xarray as xr
 from helpers import Edges, stop_after, write_stream
 
 from acap_jax import ACAP, UCB1, File, InputError, SweepFailed, Tent, Uniform, run
-from acap_jax.core.settings import parameter
+from acap_jax.core.protocol import Choice, Environment, Item, Problem
+from acap_jax.core.settings import parameter, whole
 from acap_jax.engines import selection
 from acap_jax.runner import heats
 
@@ -112,9 +113,29 @@ def test_a_race_has_the_numbers_of_a_plain_run_and_runs_no_seed_twice(monkeypatc
     assert len(engines) == 2
 
 
-def test_the_highest_wins_where_higher_is_better(monkeypatch):
-    monkeypatch.setattr("acap_jax.runner.race.higher_is_better", lambda metric: True)
-    assert winners(run(UCB1(), NARROW, GRID, 64, race=True, **SMALL))["policy.bonus"] >= 1.6
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Payouts(Environment):
+    """It does not tell its means, so there is no regret."""
+
+    def problem(self, learners):
+        return Problem(learners, 3, 1)
+
+    def draw(self, params, t, key):
+        return Item(jnp.zeros(1), reward=jnp.array([1, 3, 2]) + jax.random.normal(key, (3,)))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fixed(Uniform):
+    arm: int = parameter(0, whole(0, 99))
+
+    def select(self, params, state, observation, key):
+        return Choice(jnp.full(1, params["arm"])), None
+
+
+def test_the_highest_reward_wins_and_a_setting_that_fails_leaves_the_race_to_the_others():
+    with pytest.raises(SweepFailed, match=r"policy\.arm=99") as failed:
+        run(Fixed(), Payouts(), {"policy.arm": [99, 0, 1, 2]}, 16, race=True, **SMALL)
+    assert failed.value.results["race"].values.tolist() == ["dropped", "winner", "dropped"]
 
 
 @pytest.mark.slow
@@ -145,30 +166,11 @@ def test_a_fixed_stream_is_said_to_flatter_the_winner(tmp_path, caplog):
     assert caplog.text.count("its score is optimistic") == 1
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Fixed(Uniform):
-    arm: float = parameter(0)
-
-    def params(self):
-        return np.int32(self.arm)
-
-    def select(self, params, state, observation, key):
-        choice, receipt = super().select(params, state, observation, key)
-        return jax.tree.map(lambda part: jnp.full_like(part, params), choice), receipt
-
-
-@pytest.mark.slow
-def test_a_setting_that_fails_leaves_the_race_to_the_others():
-    with pytest.raises(SweepFailed, match=r"policy\.arm=99") as failed:
-        run(Fixed(), NARROW, {"policy.arm": [99, 0, 1]}, 16, race=True, **SMALL)
-    assert sorted(failed.value.results["race"].values) == ["dropped", "winner"]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["scan", "fused"])
 def test_a_race_that_is_stopped_again_and_again_ends_alike(acap, monkeypatch, engine):
     line, slots = f"{LINE} engine={engine} save_every=0", stop_after(monkeypatch, None)
-    expected, whole, stops = acap(line), sum(slots), 0
+    expected, unbroken, stops = acap(line), sum(slots), 0
     os.rename("out", "uninterrupted")
     while not Path("out/results.nc").exists():
         slots = stop_after(monkeypatch, 13)
@@ -177,11 +179,12 @@ def test_a_race_that_is_stopped_again_and_again_ends_alike(acap, monkeypatch, en
         except SystemExit:
             stops += 1
     assert stops > 2
-    assert sum(slots) < whole / 2
+    assert sum(slots) < unbroken / 2
     xr.testing.assert_identical(found, expected)
     assert not Path("out/.checkpoint").exists()
 
 
+@pytest.mark.slow
 def test_a_finished_race_is_kept_and_gains_settings_and_problems(acap, monkeypatch, capsys):
     first = acap(LINE.replace(BONUSES, "policy.bonus=1.2,1.6,2"))
     assert f"took {first.attrs['race_share']:.1%} of" in capsys.readouterr().out

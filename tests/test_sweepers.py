@@ -67,10 +67,13 @@ def test_optuna_reports_the_trial_with_the_least_regret(optuna, capsys):
     ("line", "message"),
     [
         ("hydra.sweeper.direction=maximize", "set hydra.sweeper.direction=minimize"),
+        ("--config-dir=. env=payouts policy=ucb1", "set hydra.sweeper.direction=maximize"),
         ("--config-name=drift", "needs one number from each trial"),
     ],
 )
 def test_optuna_is_not_given_a_wrong_objective(optuna, sweep, capsys, line, message):
+    Path("env").mkdir()
+    Path("env/payouts.yaml").write_text("_target_: test_race.Payouts")
     with pytest.raises(SystemExit, match="2"):
         sweep(f"{line} hydra/sweeper=optuna costs.classifier=interval(0,1)")
     assert message in capsys.readouterr().err

@@ -52,7 +52,7 @@ def dry_run(saved: SavedWork, race: Race | None) -> str:
         "estimated time": _readable_time(max([sum(seconds) / at_once, *seconds])),
     }
     if race:
-        lines["race"] = "the decisions and the time are the most that it can take"
+        lines["race"] = "these figures are for the most work that it may take"
     if errors := [*simulation.failures.values(), *failures.values()]:
         lines["would fail"] = f"{len(errors):,} points: {one_line(errors[0])}"
     return "\n".join(f"{name:15} {text}" for name, text in lines.items())
