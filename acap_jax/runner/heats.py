@@ -34,7 +34,7 @@ def next_round(scores: Sequence[np.ndarray], seeds: int) -> list[int]:
     counts = [len(own) for own in scores]
     left, reached = budget(len(scores), seeds) - sum(counts), max(counts)
     if not reached:
-        first = min(FIRST_SEEDS, max(left // (2 * len(scores)), 1))
+        first = min(FIRST_SEEDS, max(left // (3 * len(scores)), 1))
         return [first if left else 0] * len(scores)
     step = min(reached, seeds - reached, left // 2)
     if step <= 0 or len(rivals := _contenders(scores, seeds)) < 2:
