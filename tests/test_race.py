@@ -207,6 +207,7 @@ def test_a_finished_race_is_kept_and_gains_settings_and_problems(acap, monkeypat
         assert reason in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_most_that_the_race_can_take(acap, capsys):
     with pytest.raises(SystemExit, match="0"):
         acap(f"{LINE} dry_run=true")

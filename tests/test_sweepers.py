@@ -47,6 +47,7 @@ def test_each_trial_of_the_basic_sweeper_has_a_folder_and_returns_its_regret(swe
     np.testing.assert_allclose(returned[:2], expected["regret"].mean("seed"))
 
 
+@pytest.mark.slow
 def test_a_key_that_no_trial_has_is_refused(sweep, capsys):
     with pytest.raises(SystemExit, match="2"):
         sweep("hydra/sweeper=basic policy=random,ucb1 policy.bonsu=0.1,2")

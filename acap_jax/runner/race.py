@@ -1,11 +1,10 @@
 """`race=true`: each policy's best setting on each problem, for a share of the sweep's work."""
 
 import dataclasses
-import itertools
 import logging
 import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,46 +108,55 @@ class Race:
             )
 
         saved.turn_to(self.simulation)
-        tasks, contests, counts = self.simulation.tasks, self.contests(), Counter[int]()
-
-        def scores(contest: list[int]) -> list[np.ndarray]:
-            return [_scores(saved, tasks[number], counts[number]) for number in contest]
-
-        while True:
-            contests = [[n for n in own if tasks[n].key not in failures] for own in contests]
-            contests = list(filter(None, contests))
-            gaining = {
-                number: count
-                for contest in contests
-                for number, count in zip(
-                    contest, heats.next_round(scores(contest), len(self.seeds)), strict=True
-                )
-                if count > counts[number]
-            }
-            if not gaining:
-                break
-            most = max(gaining.values())
-            log.info("racing %s settings, on up to %s seeds", f"{len(gaining):,}", f"{most:,}")
-            # Equal points share a key, and the one that goes furthest comes last.
-            by_count = sorted(gaining, key=gaining.__getitem__)
-            simulate({tasks[n].key: [self.seeds[counts[n] : gaining[n]]] for n in by_count})
-            counts |= Counter(gaining)
-
-        winners = {contest[heats.leader(scores(contest))] for contest in contests}
-        rows = {number: row._replace(is_winner=False) for number, row in self.earlier.items()}
-        for number in itertools.chain(*contests):
-            seeds = self.fresh_seeds if number in winners else self.seeds[: counts[number]]
-            row = rows.get(number, Row(seeds))
-            rows[number] = Row(row.seeds, number in winners, max(row.raced, counts[number]))
+        rows = self._choose(saved, simulate, failures)
         saved.turn_to(final := self._with_rows(rows))
+        for old, new in zip(self.simulation.tasks, final.tasks, strict=True):
+            if old.key in failures:
+                failures[new.key] = failures[old.key]
         execution.finish_complete(final, saved)
         # Only the winners have seeds left to run, unless a checkpoint cut the others' otherwise.
-        left = (n for n in sorted(rows) if n in winners or saved.missing(final.tasks[n].key))
-        simulate({final.tasks[number].key: [rows[number].seeds] for number in left})
+        keys = {number: final.tasks[number].key for number in sorted(rows)}
+        left = (n for n, key in keys.items() if rows[n].is_winner or saved.missing(key))
+        simulate({keys[number]: [rows[number].seeds] for number in left})
         if reuses:
             more = f"{sum(map(len, simulated)):,}"
             log.warning("reused the work in this folder, and ran %s more replicas", more)
         return failures
+
+    def _choose(
+        self, saved: SavedWork, simulate: Callable[[Seeds], None], failures: Failures
+    ) -> dict[int, Row]:
+        """Runs the rounds of all contests together. `simulate` adds to `failures`."""
+        tasks, contests, counts = self.simulation.tasks, self.contests(), dict[int, int]()
+
+        def scores(contest: list[int]) -> list[np.ndarray]:
+            return [_scores(saved, tasks[number], counts.get(number, 0)) for number in contest]
+
+        while True:
+            after: dict[int, int] = {}
+            for contest in contests:
+                after |= zip(
+                    contest, heats.next_round(scores(contest), len(self.seeds)), strict=True
+                )
+            wanted = {n: self.seeds[counts.get(n, 0) : count] for n, count in after.items()}
+            # Equal points share a key, and the one that goes furthest comes last.
+            gaining, counts = sorted(filter(wanted.get, wanted), key=after.__getitem__), after
+            if not gaining:
+                break
+            most = counts[gaining[-1]]
+            log.info("racing %s settings, on up to %s seeds", f"{len(gaining):,}", f"{most:,}")
+            simulate({tasks[number].key: [wanted[number]] for number in gaining})
+            sound = ([n for n in contest if tasks[n].key not in failures] for contest in contests)
+            contests = list(filter(None, sound))
+
+        winners = {contest[heats.leader(scores(contest))] for contest in contests}
+        rows = {number: row._replace(is_winner=False) for number, row in self.earlier.items()}
+        for number, count in counts.items():
+            row = rows.get(
+                number, Row(self.fresh_seeds if number in winners else self.seeds[:count])
+            )
+            rows[number] = Row(row.seeds, number in winners, max(row.raced, count))
+        return rows
 
     def _with_rows(self, rows: Mapping[int, Row]) -> Simulation:
         def changed(point: Point, row: Row) -> Point:
