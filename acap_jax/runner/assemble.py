@@ -50,9 +50,9 @@ def assemble(
     ]
     fixed = {k: v for own in every_setting for k, v in own.items() if k not in swept}
     if race := simulation.race:  # its rows differ in their seeds, which the user did not sweep
-        asked_for = {"race": True, "race_seeds": None, "seeds": len(race), "first_seed": race.start}
-        swept, fixed = [*(key for key in swept if key not in asked_for), "race"], fixed | asked_for
-        del fixed["race_seeds"]
+        fixed.pop("race_seeds", None)
+        fixed |= {"race": True, "seeds": len(race), "first_seed": race.start}
+        swept = [key for key in swept if key not in (*fixed, "race_seeds")]
     attributes = {
         "format_version": FORMAT_VERSION,
         "config": json.dumps(fixed | options.as_dict(), default=str),
