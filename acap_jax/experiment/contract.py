@@ -24,7 +24,7 @@ PARTS = "_mean|_se|_curves|_quantiles|_critical|_per_learner"
 TAKEN = re.compile(
     rf"({BUILT_IN_METRIC.pattern})({PARTS})?|"
     rf"{HAS_NAN}|{WORST}|partition|slot|point|seed|curve_seed|checkpoint|quantile|learner|cube|"
-    rf"cube_field|case|race|intervals_over|run|recorded|fingerprint|(policy|env|costs)(\..*|.*_fingerprint|_items?)?|"
+    rf"cube_field|case|race(_seeds)?|intervals_over|run|recorded|fingerprint|(policy|env|costs)(\..*|.*_fingerprint|_items?)?|"
     + "|".join(Run.names())
 )
 """The names that results have already."""
