@@ -110,14 +110,18 @@ INLINE sf log_one_plus(sf x) {
   return (sum == 1) | (x == UNBOUNDED) ? x : result;
 }
 
+// Horner's rule, from the highest power. With a loop over an array, GCC would make no vector code.
+template <class... Lower> INLINE sf polynomial(sf x, sf sum, Lower... lower) {
+  ((sum = sum * x + lower), ...);
+  return sum;
+}
+
 // The single-precision approximation of Giles, "Approximating the erfinv function", as in XLA.
-// It is given w = -ln(1 - x^2): with the logarithm inside it, GCC would make no vector code.
+// It is given w = -ln(1 - x^2).
 INLINE sf inverse_erf(sf x, sf w) {
-  constexpr sf centre[] = {2.81022636e-08f, 3.43273939e-07f, -3.5233877e-06f, -4.39150654e-06f,
-      0.00021858087f, -0.00125372503f, -0.00417768164f, 0.246640727f, 1.50140941f};
-  constexpr sf tails[] = {-0.000200214257f, 0.000100950558f, 0.00134934322f, -0.00367342844f,
-      0.00573950773f, -0.0076224613f, 0.00943887047f, 1.00167406f, 2.83297682f};
-  sf y = w - 2.5f, z = sqrtf(w) - 3, near = 0, far = 0;
-  UNROLL for (int n = 0; n < 9; n++) near = near * y + centre[n], far = far * z + tails[n];
+  sf near = polynomial(w - 2.5f, 2.81022636e-08f, 3.43273939e-07f, -3.5233877e-06f, -4.39150654e-06f,
+      0.00021858087f, -0.00125372503f, -0.00417768164f, 0.246640727f, 1.50140941f);
+  sf far = polynomial(sqrtf(w) - 3, -0.000200214257f, 0.000100950558f, 0.00134934322f, -0.00367342844f,
+      0.00573950773f, -0.0076224613f, 0.00943887047f, 1.00167406f, 2.83297682f);
   return x * (fabsf(x) == 1 ? UNBOUNDED : w < 5 ? near : far);
 }
