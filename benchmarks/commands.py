@@ -18,6 +18,9 @@ from inputs import write_stream
 SWEEP = "-m policy.z=range(0.1,0.3,{step}) policy.scale=range(0.1,1.099,0.02)"
 THOUSAND, TEN_THOUSAND = SWEEP.format(step=0.01), SWEEP.format(step=0.001)
 LOAD = "r = load_results('{}'); "
+EXAMPLE = Path(__file__).resolve().parents[1] / "docs" / "example"
+LINEAR = f"acap -cd {EXAMPLE} env=linear policy=linucb"
+OWN = "from linear_bandit import LinearBandit; "
 # The title; the program; what is added to it to fill the cache, or None to leave that as it is.
 ROWS = [
     ("start-up", "acap --help", None),
@@ -39,13 +42,21 @@ ROWS = [
     ("file, 10^5 rows", "acap env=file env.path=small.csv seeds=32", "dry_run=true"),
     ("file, 10^6 rows", "acap env=file env.path=large.csv seeds=32", "dry_run=true"),
     ("growth by 10 x seeds", "acap seeds=2560 hydra.run.dir=default", None),
+    ("linear bandit, cold", LINEAR, None),
+    ("linear bandit", LINEAR, None),
+    ("linear bandit, 10 x seeds", f"{LINEAR} seeds=2560", None),
     ("redraw, 1,000 points", "acap-redraw sweep", None),
     ("report, one point", "acap-report default", None),
     ("report, 1,000 points", "acap-report sweep", None),
     ("report, 10,000 points", "acap-report large", None),
     ("Python, import", "python pass", None),
-    ("Python, default run, cold", "python run(ACAP(), Tent())", None),
+    ("Python, default run", "python run(ACAP(), Tent())", None),
     ("Python, 10 x seeds", "python run(ACAP(), Tent(), seeds=2560)", None),
+    ("Python, linear bandit", f"python {OWN}run(LinUCB(), LinearBandit())", None),
+    ("Python, check a linear bandit", f"python {OWN}check(LinearBandit())", None),
+    ("Python, trace, cold", "python trace(ACAP(), Tent())", None),
+    ("Python, trace", "python trace(ACAP(), Tent())", None),
+    ("Python, trace, T = 10^6", "python trace(ACAP(), Tent(), horizon=10**6)", None),
     ("Python, read a file, 10^5 rows", "python File(path=Path('small.csv')).params()", None),
     ("Python, read a file, 10^6 rows", "python File(path=Path('large.csv')).params()", None),
     (
@@ -86,7 +97,7 @@ def measure(line, folder):
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env=os.environ | {"ACAP_CACHE_DIR": f"{folder}/cache"},
+            env=os.environ | {"ACAP_CACHE_DIR": f"{folder}/cache", "PYTHONPATH": str(EXAMPLE)},
             stdout=log,
             stderr=log,
         )

@@ -18,7 +18,7 @@ from acap_jax.analysis.windows import checkpoints_for
 from acap_jax.api import outputs_for
 from acap_jax.cli.sweep import expand
 from acap_jax.cli.trial import Trial
-from acap_jax.core.errors import MissingData
+from acap_jax.core.errors import InputError, MissingData
 from acap_jax.core.machine import cache_folder
 from acap_jax.environments.recorded import Published
 from acap_jax.experiment.plan import Point, fit
@@ -95,7 +95,11 @@ def _for_window(options: ResultOptions, points: list[Point], window: int | None)
     """The seeds' errors are kept, and at slots that fit the window, unless the user chose those."""
     if window is None:
         return options
-    checkpoints, horizon = options.checkpoints, fit(points[:1])[0].run.horizon
+    if (first := fit(points[:1])[0]).real_rewards:
+        raise InputError(
+            "plot.window draws an error rate, which real-valued rewards lack: set plot.window=null"
+        )
+    checkpoints, horizon = options.checkpoints, first.run.horizon
     if checkpoints == ResultOptions.checkpoints:
         checkpoints = min(checkpoints_for(horizon, window), MOST_CHECKPOINTS)
     curves = tuple(dict.fromkeys([*(options.curves or ()), "error"]))
