@@ -255,3 +255,17 @@ def test_check_finds_a_stated_mean_that_is_not_the_mean():
 def test_the_linear_bandit_is_the_one_in_the_docs():
     page = (EXAMPLE.parent / "own-problems.md").read_text()
     assert (EXAMPLE / "linear_bandit.py").read_text() in page
+
+
+@pytest.mark.slow
+def test_the_linear_bandit_from_the_command_line_grows_and_shows_its_metric(acap, capsys):
+    command = f"-m -cd {EXAMPLE} env=linear policy=linucb,random horizon=300 engine=fused"
+    acap(f"{command} seeds=8")
+    grown = acap(f"{command} seeds=20")
+    fresh = run([LinUCB(), Uniform()], LinearBandit(), seeds=20, horizon=300, engine="fused")
+    for metric in ("regret", "reward", "best_arm_share", "regret_curves"):
+        np.testing.assert_array_equal(grown[metric], fresh[metric])
+    assert "best_arm_share +- se" in capsys.readouterr().out
+    with pytest.raises(SystemExit):
+        acap(f"{command} plot.window=100")
+    assert "real-valued rewards lack" in capsys.readouterr().err

@@ -77,7 +77,7 @@ def for_terminal(results: xr.Dataset) -> str:
     for metric in (name for name in metrics if name in wanted):
         pairs = zip(table[f"{metric}_mean"], table[f"{metric}_se"], strict=True)
         shown[f"{metric} +- se"] = [
-            f"{mean:.5g} +- {se:.2g}".replace("nan +- nan", "") for mean, se in pairs
+            f"{mean:.5g} +- {float(f'{se:.2g}'):g}".replace("nan +- nan", "") for mean, se in pairs
         ]
     for metric in (name for name in metrics if name.endswith("_share") and name not in own):
         shown[metric.removesuffix("_share")] = table[f"{metric}_mean"].map(

@@ -132,9 +132,9 @@ def _together(
             curves[name] = (device.to_host(stored) if device.is_gpu else stored).swapaxes(1, 2)
         first = _fill(xp.empty((points, checkpoints, min(seeds, intervals.MOST_SEEDS))), parts)
         critical[name] = intervals.simultaneous_critical(first, options.confidence, xp, seeds)
+        room = xp.empty((points, min(step, checkpoints), seeds))  # once, as new memory is slow
         slabs = (
-            _fill(xp.empty((points, min(step, checkpoints - row), seeds)), parts, row)
-            for row in range(0, checkpoints, step)
+            _fill(room[:, : checkpoints - row], parts, row) for row in range(0, checkpoints, step)
         )
         by_slab = [device.to_host(intervals.quantiles(xp, slab)) for slab in slabs]
         quantiles[name] = np.concatenate(by_slab, axis=1)

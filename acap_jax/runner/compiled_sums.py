@@ -33,6 +33,11 @@ extern "C" void sum_batch(const GAIN* gains, whole* totals, double* sums, double
       for (whole s = 0; s < seeds; s++) total[counter * replicas + s] += gain[s];
     }
     auto describe = [=](whole metric, whole curve, auto value) {
+      // The next row's gains come from memory while this row's metrics are worked out.
+      for (whole counter = metric; counter < WIDTH && row + 1 < rows; counter += METRICS) {
+        const GAIN* next = gains + ((row + 1) * WIDTH + counter) * replicas + point * seeds;
+        for (whole s = 0; s < seeds; s += 64 / sizeof(GAIN)) __builtin_prefetch(next + s, 0, 2);
+      }
       double first = value(0), sum = 0, squares = 0;
       double* kept = curve >= 0 ? curves + ((curve * points + point) * rows + row) * seeds : 0;
       double* last = finals + (metric * points + point) * seeds;

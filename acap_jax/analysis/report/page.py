@@ -160,7 +160,7 @@ def build(
         maps = figures.heat_maps(results.isel(point=has_it), metric, lineup.family[has_it])
         for number, figure in enumerate(itertools.islice(maps, MOST_FIGURES)):
             if number == 0:
-                page.text("h2", f"Mean {metric} by setting, over all seeds")
+                page.text("h2", f"Mean {metric} by setting, over all the seeds that it ran")
             page.figure(figure, "heat-map")
 
     windowed = Quantity.in_windows(results, window) if window else None
