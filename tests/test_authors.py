@@ -300,6 +300,7 @@ def test_a_late_label_counts_from_exactly_its_delay():
             right[old] += items.correct[t - 7, 0, old]
 
 
+@pytest.mark.slow
 def test_late_and_missing_labels_leave_the_partition_alone():
     plain, late = (
         history(fitted(ACAP(), Tent(**options), horizon=2000))[0]

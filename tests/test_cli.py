@@ -49,6 +49,7 @@ def test_a_mixed_multirun_is_the_python_call(acap):
     assert pd.read_csv("out/summary.csv")["policy"].tolist() == ["ucb1", "acap", "acap"]
 
 
+@pytest.mark.slow
 def test_a_sweep_file_is_a_union_of_grids_that_the_command_line_overrides(acap):
     found = acap("-m -cn drift policy.half_window=20,30 seeds=2 horizon=15")
     assert found["case"].values.tolist() == ["no_window"] * 2 + ["window"] * 2

@@ -41,6 +41,7 @@ def test_a_replica_is_the_same_alone_in_any_batch_and_under_any_chunking(monkeyp
     xr.testing.assert_equal(alone, among_others.sel(seed=[6]))
 
 
+@pytest.mark.slow
 def test_unrolled_runs_of_slots_change_nothing():
     point = fitted(ACAP(), Tent(), horizon=100)
     program = program_of(point)

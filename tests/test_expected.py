@@ -47,7 +47,12 @@ ROWS = {
 }
 
 
-@pytest.mark.parametrize("row", ROWS)
+SLOW = {"shared", "round robin", "drift, window", "drift, window, shared"}
+
+
+@pytest.mark.parametrize(
+    "row", [pytest.param(row, marks=[pytest.mark.slow] * (row in SLOW)) for row in ROWS]
+)
 def test_tent(row):
     policy, env, settings, expected = ROWS[row]
     results = run(policy, env, seeds=128 // (2 if settings else 1), **settings).isel(

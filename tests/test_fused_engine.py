@@ -43,9 +43,18 @@ FITTING = {
     "wang",
 }  # their fits magnify rounding, so they have a test of their own
 
+ALWAYS = {
+    ("acap", "tent"),
+    ("acap", "file"),
+    ("acap_w", "tent"),
+    ("dcza", "tent"),
+    ("sliding_ucb", "tent"),
+    ("weighted_majority", "s2"),
+}
+
 
 def pairs():
-    """Quickly: each policy on the first environment that suits it, and ACAP on all of them."""
+    """In CI: each policy on the first environment that suits it, and ACAP on all of them."""
     for name, policy in POLICIES.items():
         suited = [
             env
@@ -59,10 +68,7 @@ def pairs():
                     learners == 1 or (name, env) == ("acap", "tent")
                 )
                 marks = [] if quick else [pytest.mark.slow, pytest.mark.exhaustive]
-                if quick and (
-                    name in ("abse", "ddd", "epsilon_greedy", "linucb", "thompson", "zooming")
-                    or env in ("r1", "r3", "r4", "s3", "saddle")
-                ):
+                if quick and (name, env) not in ALWAYS:
                     marks = [pytest.mark.slow]
                 yield pytest.param(name, env, learners, marks=marks)
 
@@ -130,6 +136,7 @@ def test_ensembles_that_fit_models_have_nearly_the_same_errors(policy):
     np.testing.assert_allclose(fused, scan, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_drift_powers_and_round_robin_against_scan(target):
     env = Tent(tau=3000, alpha=0.5, classifiers=3, context_types=2, feed="round_robin")
     assert len(disagreeing(fitted(ACAP(p=1), env, learners=2), target, 100)) <= 1
@@ -177,6 +184,7 @@ def test_the_cuda_source_divides_whole_numbers_correctly():
     test_fused_bounds.test_a_mean_of_whole_numbers_is_correctly_rounded(CudaOnCpu())
 
 
+@pytest.mark.slow
 def test_nvrtc_compiles_the_cuda_source():
     pytest.importorskip("cuda.bindings.nvrtc", reason="NVRTC is published for Linux and Windows")
     point, host = (

@@ -57,6 +57,7 @@ def test_growth_with_a_stop_in_the_middle_gives_a_fresh_run(folder, monkeypatch,
 
 
 @pytest.mark.parametrize("settings", [{"curve_megabytes": 0.004}, {"curves": ["error"]}])
+@pytest.mark.slow
 def test_seeds_whose_curves_were_not_kept_are_run_again(tmp_path, caplog, settings):
     sweep([0.1], 20, folder=tmp_path, **settings)
     assert_same_numbers(sweep([0.1], 31, folder=tmp_path, **settings), sweep([0.1], 31, **settings))
@@ -104,6 +105,7 @@ def test_a_point_that_fails_on_new_seeds_keeps_its_old_ones(tmp_path):
 @pytest.mark.parametrize(
     ("second", "curve_megabytes"), [((20, 15), 64), ((10, 25), 64), ((20, 15), 0), ((10, 25), 0)]
 )
+@pytest.mark.slow
 def test_a_report_pools_seeds_and_counts_none_twice(tmp_path, second, curve_megabytes):
     for name, (first_seed, seeds) in {"a": (0, 20), "b": second, "c": (3, 4)}.items():
         (tmp_path / name).mkdir()

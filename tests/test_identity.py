@@ -186,6 +186,7 @@ def sloped(steepness, late=False):
         (sloped(1 - 1e-7), True, 1),
     ],
 )
+@pytest.mark.slow
 def test_a_report_pairs_only_runs_of_one_problem(tmp_path, other, other_versions, problems):
     first, second = (
         run(policy, env, seeds=2, horizon=1000)

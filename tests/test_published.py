@@ -11,6 +11,7 @@ from acap_jax.streams.reading import read_table
 
 
 @pytest.mark.parametrize(("env", "error"), [(R1, 0.17), (R2, 13.68), (R3, 3.38), (R4, 31.94)])
+@pytest.mark.slow
 def test_previous_label_exactly(shared, env, error):
     found = run(PreviousLabel(), env(data_dir=shared / "data"), seeds=1)
     assert found["error"].item() * 100 == pytest.approx(error, abs=0.00501)

@@ -83,7 +83,17 @@ CASES = {
 }
 # Here each peer sees, or inherits, enough items without being trained.
 NEVER_TRAIN = {"capped depth", "shared feed", "mean and inherit", "dcza"}
-SLOW = {"varied dcza", "four learners", "pairs of types", "window, three learners"}
+SLOW = {
+    "varied dcza",
+    "varied window, late",
+    "shared feed",
+    "explorations only",
+    "capped depth",
+    "deep tree",
+    "four learners",
+    "pairs of types",
+    "window, three learners",
+}
 
 
 @pytest.mark.parametrize(

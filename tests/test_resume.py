@@ -122,6 +122,7 @@ def test_one_failing_job_does_not_lose_the_others(acap, capsys, monkeypatch):
     assert sum(slots) == 50
 
 
+@pytest.mark.slow
 def test_a_dry_run(acap, capsys, tmp_path):
     with pytest.raises(SystemExit, match="0"):
         acap("-m policy=ucb1,random env.alpha=0.5,1 seeds=40 horizon=1000 engine=scan dry_run=true")

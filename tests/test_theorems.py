@@ -11,6 +11,7 @@ from acap_jax.cli.main import ROOT
 from acap_jax.cli.resolvers import drift_horizon
 
 
+@pytest.mark.slow
 def test_verdicts_and_negative_controls(acap):
     """The shipped sweep, less its costliest cases."""
     sweep = OmegaConf.load(ROOT / "sweeps" / "theorem1.yaml")
@@ -77,6 +78,7 @@ def test_regret_per_slot_under_theorem_1(types, regret, from_exploits):
 @pytest.mark.parametrize(
     ("types", "scale", "expected"), [(1, 0.05, 0.020), (3, 0.05, 0.023), (1, 1, 0.11)]
 )
+@pytest.mark.slow
 def test_average_regret_under_theorem_2(types, scale, expected):
     env = Tent(classifiers=3, context_types=types, tau=1e5)
     found = run(
