@@ -16,13 +16,11 @@ from acap_jax.core.protocol import Feedback, Observation, Policy, Problem, Traff
 from acap_jax.core.randomness import DrawsFor, slot_key, with_keys, without_keys
 from acap_jax.core.settings import FLAG, SLOTS, number, whole
 from acap_jax.engines.devices import on_gpu
-from acap_jax.engines.scan import CPU_OPTIONS
+from acap_jax.engines.scan import ONE_THREAD
 from acap_jax.experiment.amounts import LARGEST
 from acap_jax.experiment.contract import NEEDS_ANSWERS, needs_answers
 from acap_jax.experiment.plan import MAX_SEED, Costs, refuse_unbounded
 
-ONE_THREAD = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-"""XLA would share out a read from a large table, which takes longer than the read."""
 REWARD = number(
     "a number from -10^9 to 10^9, or None", lambda reward: abs(reward) <= float(LARGEST)
 )
@@ -262,6 +260,7 @@ def _for_one_replica(function: Any, axes: Any, **options: Any) -> Any:
     """Mapped as on `scan`, so that the learners run side by side."""
     # Precision is set inside the trace, so that an item does not pay for it.
     mapped = jax.vmap(single_precision()(function), axes, axis_size=1)
+    # XLA would share out a read from a large table, which takes longer than the read.
     return jax.jit(mapped, compiler_options=None if on_gpu() else ONE_THREAD, **options)
 
 

@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 from typing import ClassVar
 
 import jax
@@ -202,3 +204,28 @@ def test_a_chunk_has_as_many_of_the_spans_ahead_as_it_can_hold():
         for slot in range(done, end + 1):
             expected += [slot] * (slot in saved or slot == end or slot == expected[-1] + span)
         assert driver.Schedule(tuple(saved), span).edges(done - 1, slots) == expected[: SPANS + 1]
+
+
+SOLVING = """
+import jax.numpy as jnp
+from acap_jax import Choice, Learner, Tent, run
+
+class Solving(Learner):
+    def start(self, params, problem):
+        return jnp.tile(jnp.eye(24), (2, 8, 1, 1))
+
+    def choose(self, params, state, observation, key):
+        x = jnp.resize(observation.context, 24)
+        one, other = jnp.linalg.inv(state[0]), jnp.linalg.cholesky(state[1])
+        return Choice(jnp.argmax((one + other) @ x @ x)), x
+
+    def learn(self, params, state, x, feedback):
+        return state + feedback.reward * jnp.outer(x, x)
+
+run(Solving(), Tent(), seeds=512, horizon=12, engine="scan")
+"""
+
+
+@pytest.mark.slow
+def test_batches_with_linear_algebra_do_not_wait_for_each_other_for_ever():
+    subprocess.run([sys.executable, "-c", SOLVING], check=True, timeout=120)

@@ -22,6 +22,7 @@ CPU_OPTIONS: dict[str, Any] = {
     # A serial schedule: spreading one slot's tiny kernels over threads is slower than one core.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+ONE_THREAD = CPU_OPTIONS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 BRIEF_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 """JAX 0.10 has an older code generator too, which compiles in half the time."""
 CPU_BATCH, GPU_BATCH = 128, 32_768
@@ -29,6 +30,11 @@ CPU_BATCH_BYTES = 2**27
 """Of state. More gains no speed, and would take long to save at Ctrl-C."""
 GPU_STRIDE = 8
 """On a GPU each pass of a loop waits for the host, so a pass does several slots."""
+
+_lapack_turns = threading.Semaphore(max(1, machine.cores() - 1))
+"""A call to LAPACK holds one of XLA's threads, and waits for the others to share its work. If
+every thread were in such a call, none would ever end. So a program that has one keeps to a single
+thread, and such programs leave one thread free."""
 
 log = logging.getLogger("acap_jax")
 
@@ -47,18 +53,26 @@ class Executable:
 
     def built(self, program: Program, table: PyTree) -> Any:
         advance = functools.partial(program.advance, stride=self.stride)
-        options = CPU_OPTIONS | (BRIEF_OPTIONS if self.is_brief else {})
         batched = jax.jit(
-            jax.vmap(advance, in_axes=(None, None, 0, 0), out_axes=(0, -1)),
-            donate_argnums=3,
-            compiler_options=options if self.device.platform == "cpu" else None,
+            jax.vmap(advance, in_axes=(None, None, 0, 0), out_axes=(0, -1)), donate_argnums=3
         )
         here = jax.tree.leaves(table)[0].sharding
         rows = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((self.size, *leaf.shape), leaf.dtype, sharding=here),
             (Replica(np.int32(0), np.int32(0)), program.state),
         )
-        return batched.lower(table, Chunk.of([0]), *rows).compile()
+        lowered = batched.lower(table, Chunk.of([0]), *rows)
+        if self.device.platform != "cpu":
+            return lowered.compile()
+        calls_lapack = "@lapack_" in lowered.as_text()
+        options = ONE_THREAD if calls_lapack else CPU_OPTIONS
+        compiled = lowered.compile(options | (BRIEF_OPTIONS if self.is_brief else {}))
+
+        def in_turn(*arguments: Any) -> Any:
+            with _lapack_turns:
+                return jax.block_until_ready(compiled(*arguments))
+
+        return in_turn if calls_lapack else compiled
 
 
 _executable = functools.lru_cache(maxsize=128)(Executable)

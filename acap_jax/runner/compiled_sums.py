@@ -41,7 +41,8 @@ extern "C" void sum_batch(const GAIN* gains, whole* totals, double* sums, double
       double first = value(0), sum = 0, squares = 0;
       double* kept = curve >= 0 ? curves + ((curve * points + point) * rows + row) * seeds : 0;
       double* last = finals + (metric * points + point) * seeds;
-      double* values = kept ? kept : last;
+      // Values that nobody wants all go to one place, which stays in the cache.
+      double* values = kept ? kept : row == rows - 1 ? last : finals + point * seeds;
       _Pragma("omp simd reduction(+ : sum, squares)") for (whole s = 0; s < seeds; s++) {
         double offset = (values[s] = value(s)) - first;
         sum += offset, squares += offset * offset;
