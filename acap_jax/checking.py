@@ -112,7 +112,6 @@ def _in_items(point: Point) -> Iterator[str]:
         return
     name, mean = ("correct", "accuracy") if items.reward is None else ("reward", "mean_reward")
     if (stated := getattr(items, mean)) is None:
-        yield f"items have no {mean}, so results will have no regret"
         return
     # Each of these has a mean of 0, also where the errors of the stated means cancel over items.
     noise = getattr(items, name) - stated.astype(float)
