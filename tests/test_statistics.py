@@ -61,7 +61,7 @@ def test_statistics_do_not_depend_on_how_much_is_done_at_once(monkeypatch):
 
 
 def test_quantiles_are_numpys():
-    for seeds in (1, 2, 37):
+    for seeds in (1, 2, 37, 32_768, 40_001):
         curves = np.random.default_rng(seeds).normal(size=(3, 5, seeds))
         expected = np.moveaxis(np.quantile(curves, intervals.QUANTILES, axis=-1), 0, -1)
         np.testing.assert_allclose(intervals.quantiles(np, curves), expected, 1e-12)

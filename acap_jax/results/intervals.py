@@ -14,6 +14,8 @@ MOST_SEEDS = 1024
 """Enough to learn how the checkpoints are correlated, which is all the bootstrap is for."""
 FEWEST_SEEDS = 10
 """Fewer have too few sign patterns to resample."""
+PARTITIONED_SEEDS = 32_768
+"""From so many on, finding just the quantiles' ranks is quicker than sorting."""
 
 
 def pointwise_critical(seeds: Any, confidence: float) -> Any:
@@ -66,11 +68,28 @@ def _signs(seeds: int) -> np.ndarray:
 
 
 def quantiles(xp: Any, curves: Any) -> Any:
-    """[..., quantile] as `np.quantile` gives them. It sorts `curves`, [..., seed], in place."""
-    curves.sort(axis=-1)
+    """[..., quantile] as `np.quantile` gives them. It overwrites `curves`, [..., seed]."""
     position = np.array(QUANTILES) * (curves.shape[-1] - 1)
+    if xp is np and curves.shape[-1] >= PARTITIONED_SEEDS:
+        _put_in_place(curves, position.astype(int))
+    else:
+        curves.sort(axis=-1)
     below, above = (curves[..., xp.asarray(to(position).astype(int))] for to in (np.floor, np.ceil))
     return below + (above - below) * xp.asarray(position % 1)
+
+
+def _put_in_place(values: np.ndarray, ranks: np.ndarray) -> None:
+    """The value of each rank and the one after it, as a sort would. NumPy is quick for one rank."""
+    middle = len(ranks) // 2
+    split = ranks[middle] + 1
+    values.partition(split, axis=-1)
+    lower, upper = values[..., :split], values[..., split + 1 :]
+    if middle:
+        _put_in_place(lower, ranks[:middle])
+    if len(later := ranks[middle + 1 :]):
+        _put_in_place(upper, later - split - 1)
+    start = ranks[middle - 1] + 2 if middle else 0
+    lower[..., -1] = lower[..., start:].max(axis=-1)
 
 
 class Moments(NamedTuple):
